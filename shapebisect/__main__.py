@@ -1,0 +1,3 @@
+from shapebisect.cli import main
+
+main()

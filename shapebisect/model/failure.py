@@ -1,0 +1,76 @@
+"""How a program failed, and what it means to fail the same way."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from shapebisect.model.outcome import Outcome
+
+Kind = Literal["exception", "signal", "hang", "nan", "mismatch"]
+Phase = Literal["forward", "backward", "optimizer", "compile", "data", "python"]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of the user's code. `file` is relative to the working directory; cells count from 1."""
+
+    file: str
+    line: int
+    cell: int | None = None
+    text: str = ""
+    function: str = ""
+
+    def __str__(self) -> str:
+        return f"cell {self.cell}:{self.line}" if self.cell else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Kind
+    phase: Phase
+    error: str
+    """The exception's class name without its module, or the signal's name."""
+    message: str
+    step: int | None = None
+    stack: tuple[Place, ...] = ()
+    """The user's frames, innermost first."""
+    traceback: str = ""
+
+    def matches(self, outcome: Outcome) -> bool:
+        """Whether a run ended in this failure. Where it did so is the caller's to check."""
+        if self.kind == "hang":
+            return outcome.status == "timeout"
+        if self.kind == "signal":
+            return outcome.status == "signal" and outcome.error == self.error
+        if outcome.status != "raised" or outcome.error != self.error:
+            return False
+        return self.kind == "nan" or gist(outcome.message) == gist(self.message)
+
+
+_RELAYED = re.compile(r"\ACaught \w+ in (?:DataLoader|replica|pin memory)[^\n]*\nOriginal Traceback.*\n[\w.]+: ", re.S)
+_SCRIPTED = re.compile(r"\AThe following operation failed in the TorchScript interpreter.*\n[\w.]+: ", re.S)
+_NUMBER = r"-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
+_VARYING = [
+    (re.compile(r"0x[0-9a-f]+"), "#"),
+    (re.compile(r"(?:[A-Za-z]:)?(?:[/\\][\w.+-]+){2,}"), "<path>"),
+    (re.compile(r"torch\.(?:cuda|mps)\."), "torch."),
+    (re.compile(r"(?:tensor|FakeTensor)\(.*"), "tensor("),
+    (re.compile(rf"(?<![A-Za-z_\d]){_NUMBER}|(?<=\dx)\d+"), "#"),
+    (re.compile(r"([\[(])[#, ]*([\])])"), r"\1#\2"),
+]
+
+
+def headline(message: str) -> str:
+    """The line of a message that says what went wrong, without the wrapping of whoever relayed it."""
+    message = _SCRIPTED.sub("", _RELAYED.sub("", message.strip()))
+    lines = [line.strip() for line in message.splitlines() if line.strip()] or [""]
+    # "backend='inductor' raised:" only announces the line that follows it.
+    return " ".join(lines[:2]) if lines[0].endswith("raised:") else lines[0]
+
+
+def gist(message: str) -> str:
+    """The headline without its numbers, shapes, addresses and paths."""
+    text = headline(message)
+    for pattern, blank in _VARYING:
+        text = pattern.sub(blank, text)
+    return text

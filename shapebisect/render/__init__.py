@@ -1,0 +1,1 @@
+"""Turns a graph, and the definitions lifted from user code, into readable source."""
