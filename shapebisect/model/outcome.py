@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+NOTES = "shapebisect.notes"
+
 
 @dataclass(frozen=True)
 class Program:
@@ -23,6 +25,7 @@ class Seen:
     shape: tuple[int, ...]
     stride: tuple[int, ...]
     dtype: str
+    """Without the `torch.`: `float32`."""
     requires_grad: bool
 
 
@@ -37,6 +40,8 @@ class Outcome:
     traceback: str = ""
     tensors: Mapping[str, Seen] = field(default_factory=dict)
     seconds: float = 0.0
+    notes: bytes = b""
+    """What the program wrote to the file `NOTES` in its folder."""
 
 
 class Runner(Protocol):

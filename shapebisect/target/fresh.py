@@ -1,0 +1,139 @@
+"""Runs a program as its reader will: `python repro.py`, in an empty folder."""
+
+import collections
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from shapebisect.model.outcome import Outcome, Program
+from shapebisect.target import scratch, tracebacks
+from shapebisect.target.interpreter import probe_command
+from shapebisect.target.processes import Guarded, memory_allowance
+
+_POLL = 0.2
+_CHUNK, _CHUNKS_KEPT = 1 << 16, 32
+_NATIVE_FRAMES = 24
+
+
+class FreshRun:
+    def __init__(self, python: Path, program: Program, timeout: float, env: Mapping[str, str]) -> None:
+        self._root = scratch.new_root()
+        self._folder = self._root / "run"
+        variables = {**scratch.compile_variables(self._root / "compile"), "PYTHONFAULTHANDLER": "1", **env}
+        if program.confined:
+            variables["TMPDIR"] = str(self._root)
+        command = [str(python), "repro.py"]
+        if writable := scratch.writable(program, self._root, Path(variables["TORCHINDUCTOR_CACHE_DIR"])):
+            network = "network" if scratch.needs_network(program) else "offline"
+            command = probe_command(python, "runner.confine", network, *writable)
+        try:
+            scratch.lay_out(program, self._folder)
+            self._guarded = Guarded(
+                command,
+                folder=self._root,
+                cwd=self._folder,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+            )
+        except BaseException:
+            scratch.remove(self._root)
+            raise
+        self.stderr = ""
+        self._tail: collections.deque[bytes] = collections.deque(maxlen=_CHUNKS_KEPT)
+        self._outcome = Outcome("exited")
+        self._cancelled = False
+        self._done = threading.Event()
+        threading.Thread(target=self._supervise, args=(timeout,), daemon=True).start()
+
+    def wait(self) -> Outcome:
+        try:
+            self._done.wait()
+        except BaseException:
+            self.cancel()
+            raise
+        return self._outcome
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._guarded.process.kill()
+        self._done.wait()
+
+    def _listen(self) -> None:
+        assert self._guarded.process.stderr is not None
+        with self._guarded.process.stderr as stream:
+            self._tail.extend(iter(lambda: stream.read(_CHUNK), b""))
+
+    def _supervise(self, timeout: float) -> None:
+        listener = threading.Thread(target=self._listen, daemon=True)
+        listener.start()
+        start, allowance = time.monotonic(), memory_allowance()
+        try:
+            while (late := not self._ends_within(_POLL)) and time.monotonic() - start < timeout:
+                self._guarded.hold_to(allowance)
+            seconds = time.monotonic() - start
+            if late and os.name == "posix":
+                with contextlib.suppress(OSError):  # faulthandler answers with every thread's stack.
+                    os.killpg(self._guarded.process.pid, signal.SIGABRT)
+                listener.join(1.0)
+            code = self._guarded.end()
+            listener.join(1.0)
+            self.stderr = tracebacks.relative(
+                b"".join(list(self._tail)).decode(errors="replace"), self._folder
+            )
+            if self._cancelled:
+                outcome = Outcome("exited", "cancelled")
+            elif late:
+                outcome = tracebacks.timed_out(self.stderr, seconds)
+            else:
+                outcome = tracebacks.ended(code, self.stderr, seconds)
+            self._outcome = replace(outcome, notes=scratch.read_notes(self._folder))
+        finally:
+            scratch.remove(self._root)
+            self._done.set()
+
+    def _ends_within(self, seconds: float) -> bool:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._guarded.process.wait(seconds)
+        return self._guarded.process.returncode is not None
+
+
+def start_fresh(
+    python: Path, program: Program, timeout: float, *, env: Mapping[str, str] | None = None
+) -> FreshRun:
+    return FreshRun(python, program, timeout, env or {})
+
+
+def run_fresh(
+    python: Path, program: Program, timeout: float, *, env: Mapping[str, str] | None = None
+) -> Outcome:
+    return start_fresh(python, program, timeout, env=env).wait()
+
+
+def native_backtrace(python: Path, program: Program, timeout: float) -> str:
+    """The C++ frames of the program's crash, without addresses or folders; empty without gdb or a crash."""
+    gdb = shutil.which("gdb")
+    real = gdb and run_fresh(python, Program("import sys\nraise LookupError(sys.executable)\n"), timeout)
+    if not gdb or not real or real.error != "LookupError":
+        return ""
+    # The wrapper script, if it is one, sets up the environment; gdb then runs the real interpreter in it.
+    # Symbols are read at the crash, for the libraries on the stack alone: reading all takes many seconds.
+    settings = ["set debuginfod enabled off", "set auto-solib-add off", "set print frame-arguments none"]
+    steps = ["run", "sharedlibrary libc\\.|libc10|libtorch|libgomp|libstdc|cpython", f"bt {_NATIVE_FRAMES}"]
+    options = [word for step in settings for word in ("-iex", step)] + [w for s in steps for w in ("-ex", s)]
+    command = [gdb, "-batch", "-nx", *options, "--args", real.message, "crash.py"]
+    launcher = f"import os\nos.dup2(2, 1)\nos.execv({gdb!r}, {command!r})\n"
+    files = (*program.files, ("crash.py", program.source.encode()))
+    run = start_fresh(python, replace(program, source=launcher, files=files), timeout)
+    run.wait()
+    frames = re.findall(r"^#\d+ .*", run.stderr.partition("received signal")[2], re.M)
+    return "\n".join(re.sub(r"0x[0-9a-f]+ in |(?<= )\.{0,2}/\S*/", "", frame) for frame in frames)
