@@ -1,0 +1,1 @@
+"""Denoising of vibration traces."""

@@ -1,0 +1,3 @@
+import torch
+
+torch.distributions.Normal(torch.zeros(1), torch.zeros(1))
