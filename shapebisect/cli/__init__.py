@@ -5,6 +5,7 @@ import sys
 import typer
 
 from shapebisect import __version__
+from shapebisect.cli.env import env
 from shapebisect.model.errors import ExitCode, UserError
 
 app = typer.Typer(
@@ -26,6 +27,9 @@ def _options(
     version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
 ) -> None:
     pass
+
+
+app.command()(env)
 
 
 def main() -> None:

@@ -21,9 +21,12 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def fence(text: str, language: str = "") -> str:
-    """A code block that nothing in the text can close. It has no final line end."""
-    text = printable(text)
+def fence(text: str, language: str = "", *, verbatim: bool = False) -> str:
+    """A code block that nothing in the text can close. It has no final line end.
+
+    Code that must still run is `verbatim`: it keeps its control characters.
+    """
+    text = text if verbatim else printable(text)
     ticks = "`" * max(3, _longest_run_of_ticks(text) + 1)
     end = "" if text.endswith("\n") else "\n"
     return f"{ticks}{language}\n{text}{end}{ticks}"
