@@ -1,0 +1,76 @@
+"""Starts an IPython kernel with the recorder in it, and answers the tool's questions between cells."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import io
+import json
+import sys
+import traceback
+from typing import Any
+
+from .cells import Cells, in_order
+
+
+class Run:
+    def __init__(self, session: Any, shell: Any, cells: Cells) -> None:
+        self._session = session
+        self._cells = cells
+        self._raised: BaseException | None = None
+        shell.events.register("post_run_cell", self._note)
+
+    def _note(self, result: Any) -> None:
+        # A `%%capture` body ends, with its error, before the cell around it ends without one.
+        for error in (result.error_before_exec, result.error_in_exec) if result else ():
+            if error is not None:
+                self._raised = error
+
+    def judge(self, key: str, may_raise: bool) -> tuple[str, int]:
+        """What the error of the cell that just ran means for the notebook, and its line in that cell."""
+        error, self._raised = self._raised, None
+        if error is None:
+            return "go on", 0
+        # The recorder stops a run by raising, and no tag excuses that.
+        if may_raise and not type(error).__module__.startswith(__package__):
+            return "go on", 0
+        if isinstance(error, SystemExit) and error.code in (0, None):
+            return "exited", 0
+        self._session.fail(error)
+        places = [self._cells.place(*frame) for frame in traceback.walk_tb(error.__traceback__)]
+        lines = [place[1] for place in places if place and place[0] == key]
+        if isinstance(error, SyntaxError) and error.lineno and not lines:
+            return "failed", error.lineno
+        return "failed", lines[-1] if lines else 0
+
+    def finish(self) -> None:
+        self._session.finish()
+
+
+run: Run
+
+
+def main(args: list[str]) -> None:
+    global run
+    plan_path, cells_path, connection_file, *options = args
+    with open(cells_path, encoding="utf-8") as file:
+        listed = json.load(file)
+    # Notebooks parse these arguments, and libraries tell a kernel by them.
+    launcher = importlib.util.find_spec("ipykernel_launcher")
+    sys.argv = [(launcher and launcher.origin) or "ipykernel_launcher.py", "-f", connection_file]
+    app = importlib.import_module("ipykernel.kernelapp").IPKernelApp.instance()
+    app.initialize([*sys.argv[1:], *options])
+    _echo(sys.stdout, 1)
+    _echo(sys.stderr, 2)
+    session = importlib.import_module(".session", __package__).start(plan_path)
+    cells = Cells(session.places, app.shell, in_order(listed["cells"]), listed["root"])
+    cells.install()
+    run = Run(session, app.shell, cells)
+    app.start()
+
+
+def _echo(stream: Any, descriptor: int) -> None:
+    """Write output as it is printed. The kernel sends it in batches, and a crash loses the last one."""
+    raw = io.FileIO(descriptor, "w", closefd=False)
+    stream.echo = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+    stream.fileno = raw.fileno
