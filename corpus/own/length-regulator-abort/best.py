@@ -1,0 +1,4 @@
+import framewise
+import torch
+
+framewise.owners(torch.tensor([-1]))

@@ -1,0 +1,3 @@
+import torch
+
+torch._weight_norm(torch.zeros(0, 1), torch.zeros(0, 1))

@@ -1,0 +1,3 @@
+import torch
+
+torch.func.vmap(torch.nn.Dropout())(torch.zeros(1))
