@@ -5,7 +5,10 @@ import sys
 import typer
 
 from shapebisect import __version__
+from shapebisect.cli.check import SkipOnBadUsage, check
+from shapebisect.cli.ci import ci
 from shapebisect.cli.env import env
+from shapebisect.cli.versions import versions
 from shapebisect.model.errors import ExitCode, UserError
 
 app = typer.Typer(
@@ -29,7 +32,10 @@ def _options(
     pass
 
 
+app.command()(ci)
 app.command()(env)
+app.command()(versions)
+app.command(cls=SkipOnBadUsage)(check)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Runs a repro on other interpreters and other releases of torch."""
