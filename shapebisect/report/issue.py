@@ -1,8 +1,9 @@
 """issue.md: a bug report for whoever owns the bug, or a question when that is the user or unknown."""
 
 import difflib
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from shapebisect import __version__
@@ -44,9 +45,10 @@ def write_issue(
     if report.failure is None:
         return Issue("No failure", "The program did not fail, so there is nothing to report.\n")
     title = issue_title(report, report.failure, redact)
+    cached = functools.cache(redact)
     longest = _BUDGET
     while True:
-        draft = _Draft(report, report.failure, environment, package, redact, longest)
+        draft = _Draft(report, report.failure, environment, package, cached, longest)
         body = "\n\n".join([_comment(f"Title: {title}"), *draft.blocks()]) + "\n"
         if len(body) <= _BUDGET or longest == 0:
             return Issue(title, body)
@@ -59,7 +61,7 @@ class _Draft:
     failure: Failure
     environment: Environment | None
     package: Package | None
-    redact: Redactor
+    redact: Callable[[str], str]
     longest: int
     """How many characters any one quoted text may take."""
 
@@ -71,11 +73,13 @@ class _Draft:
         to_torch = self.report.blame.party == "torch"
         yield "### 🐛 Describe the bug" if to_torch else "### Describe the bug"
         yield _comment("In your own words, before you file: what were you doing, and what did you expect?")
-        yield f"{self._what_happens()} {self._prose(self.report.blame.reason)}".strip()
+        owner = "PyTorch" if to_torch else self._prose(self._package().name, sentence=False)
+        verdict = self._because(f"It looks like a bug in {owner}", self.report.blame.reason)
+        yield f"{self._what_happens()} {verdict}"
         if not to_torch and "report a bug to PyTorch" in self.failure.message:
             yield (
                 "The message asks for a report to PyTorch, but that wording comes from PyTorch's assert "
-                f"macro, which {self._prose(self._package().name)} uses."
+                f"macro, which {owner} uses."
             )
         yield from self._repro()
         if to_torch and self.report.compiled:
@@ -104,12 +108,13 @@ class _Draft:
             yield "### What I know so far"
             yield from known
         yield "### Question"
-        reason = self._prose(self.report.blame.reason)
+        reason = self.report.blame.reason
         if self.report.blame.party == "user":
-            yield f"This looks like a mistake in my own code. {reason}".strip()
+            yield self._because("This looks like a mistake in my own code", reason)
             yield "What is the right way to fix it?"
         else:
-            yield f"{reason} Is this a mistake in my code, or a bug in a library?".strip()
+            yield self._because("I cannot tell whose bug this is", reason)
+            yield "Is it a mistake in my code, or a bug in a library?"
         yield from self._versions()
 
     def _what_happens(self) -> str:
@@ -134,7 +139,7 @@ class _Draft:
     def _repro(self) -> Iterator[str]:
         report = self.report
         if report.repro is None:
-            yield f"There is no standalone repro. {self._prose(report.reason)}".strip()
+            yield self._because("There is no standalone repro", report.reason)
             return
         block = fence(report.repro.source, "python", verbatim=True)
         if len(block) > _LONGEST_REPRO:
@@ -151,7 +156,7 @@ class _Draft:
         if held:
             yield f"The repro holds {' and '.join(held)} from the original program."
         if report.status != "reduced":
-            yield f"It may not be minimal. {self._prose(report.reason)}".strip()
+            yield self._because("It may not be minimal", report.reason)
 
     def _logs(self) -> Iterator[str]:
         failure = self.failure
@@ -214,6 +219,9 @@ class _Draft:
         yield f"{VERSIONS_START}\n{VERSIONS_END}"
         ran = ", which ran the repro in a fresh interpreter" if self.report.repro_traceback else ""
         yield f"<sub>Drafted by shapebisect {__version__}{ran}.</sub>"
+
+    def _because(self, claim: str, reason: str) -> str:
+        return f"{claim}: {self._prose(reason)}" if reason else f"{claim}."
 
     def _prose(self, text: str, sentence: bool = True) -> str:
         text = self.redact(printable(text)).strip()

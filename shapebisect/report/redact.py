@@ -16,7 +16,7 @@ _PUBLIC_HOST = re.compile(
 )
 _PART = r"""[^\s/\\'"`<>|:;,()\[\]{}*?=\0]+"""
 # A folder's name may hold a few spaces when more of the path follows; a file's name only inside quotes.
-_FOLDER = rf"{_PART}(?:(?<!\.py)(?<!\.so) (?!\.){_PART}){{0,2}}"
+_FOLDER = rf"{_PART}(?:(?<!\.py)(?<!\.so) (?![.-]){_PART}){{0,2}}"
 _START = r"(?:file://)?(?:~[\w.-]*/|/|[A-Za-z]:(?:\\+|/)|\\\\+(?=\w))"
 _LOCATION = re.compile(
     r"""(?P<url>\b(?!file:)[a-z][a-z0-9+]{1,15}://[^\s'"`<>)\]]*[^\s'"`<>)\].,;:])"""

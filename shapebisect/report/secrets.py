@@ -14,12 +14,13 @@ _TOKEN = re.compile(
     r"|wandb_v\d_\w{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
     re.S,
 )
-_RANDOM = r"(?=[\w+/=-]*\d)[\w+/=-]{16,}(?![\w(.\[])"
+# An unbroken run with a digit in it, or a UUID; a name in code is short words between underscores.
+_RANDOM = r"(?=[\w+/=-]{0,99}?(?:(?=[a-z]{0,15}\d)[a-z\d]{16}|-[\da-f]{4}-[\da-f]{12}))[\w+/=-]+(?![\w(\[])"
 # In this field "token" and "key" are everyday words, so their value must also look like a secret.
 _NAMED = re.compile(
     rf"""((?:{_SECRET_WORD})\w{{0,20}}['"]?\s*[=:]\s*['"])[^'"\n]+"""
-    rf"""|((?:{_SECRET_WORD})\w{{0,20}}=)(?!None\b)[^\s'",;&.()\[\]]+(?![^\s'",;&])"""
-    rf"""|((?:{_SECRET_WORD}|token|key)['"]?\s*[=:]\s*['"]?)(?![a-z_]+\d*[a-z_]*\d*\b){_RANDOM}"""
+    rf"""|((?:{_SECRET_WORD})\w{{0,20}}=)(?!None\b|[a-z_.]+[,)(\[])[^\s'",;&()]+"""
+    rf"""|((?:{_SECRET_WORD}|token|key)['"]?\s*[=:]\s*['"]?){_RANDOM}"""
     rf"""|(\b(?:Bearer|Basic) )(?=[\w+/=.-]*[\d=])[\w+/=.-]{{12,}}""",
     re.I,
 )
