@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import gc
 import json
 import linecache
 import os
 import sys
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, Callable, Iterator
 
 from .magics import aligned, leading_blanks, plain
@@ -167,12 +168,27 @@ def watch(session: Any, shell: Any) -> Callable[[], None]:
             origin = origins.get("".join(linecache.getlines(filename)).strip())
             if origin:
                 cells.claim_file(filename, *origin)
-    # The body of a running `%%time` is in no file.
-    timed = [frame.f_code for frame in _running() if frame.f_code.co_filename.startswith("<timed ")]
-    bodies = _bodies(history[-1])
-    if timed and len(bodies) > 1 and timed[-1].co_name == "<module>":
-        cells.claim_code(timed[-1], f"notebook#{len(history) - 1}", bodies[-1][1])
+    _claim_timed(cells, history, shell.transform_cell)
     return cells.install()
+
+
+def _claim_timed(cells: Cells, history: list[str], transform: Callable[[str], str]) -> None:
+    """The body of a `%%time` is in no file, so its code is known only by compiling the body again."""
+    origins = {}
+    for count, raw in enumerate(history):
+        body, offset = _bodies(raw)[-1]
+        if "%%time" in raw[: len(raw) - len(body)]:
+            with contextlib.suppress(SyntaxError, ValueError):
+                for code in _nested(compile(transform(body), "<timed exec>", "exec", dont_inherit=True)):
+                    origins[code] = (f"notebook#{count}", offset)
+    for thing in gc.get_objects() if origins else ():
+        if type(thing) is FunctionType and thing.__code__.co_filename == "<timed exec>":
+            with contextlib.suppress(KeyError):
+                cells.claim_code(thing.__code__, *origins[thing.__code__])
+    running = [frame.f_code for frame in _running() if frame.f_code.co_filename.startswith("<timed ")]
+    bodies = _bodies(history[-1])
+    if running and len(bodies) > 1 and running[-1].co_name == "<module>":
+        cells.claim_code(running[-1], f"notebook#{len(history) - 1}", bodies[-1][1])
 
 
 def _bodies(raw: str) -> list[tuple[str, int]]:

@@ -37,11 +37,17 @@ class Run:
         if isinstance(error, SystemExit) and error.code in (0, None):
             return "exited", 0
         self._session.fail(error)
+        return "failed", self._line(error, key)
+
+    def interrupted_at(self, key: str) -> int:
+        return self._line(self._raised, key) if isinstance(self._raised, KeyboardInterrupt) else 0
+
+    def _line(self, error: BaseException, key: str) -> int:
         places = [self._cells.place(*frame) for frame in traceback.walk_tb(error.__traceback__)]
         lines = [place[1] for place in places if place and place[0] == key]
         if isinstance(error, SyntaxError) and error.lineno and not lines:
-            return "failed", error.lineno
-        return "failed", lines[-1] if lines else 0
+            return error.lineno
+        return lines[-1] if lines else 0
 
     def finish(self) -> None:
         self._session.finish()

@@ -40,7 +40,7 @@ class KernelEnd:
     timed_out: bool = False
     """A cell ran past its time limit."""
     place: Place | None = None
-    """The cell that was running; the line is its first unless an exception names one."""
+    """The cell that was running; the line is its first if the kernel could not say which."""
 
 
 def run_notebook(launch: Launch, plan_path: Path, env: Mapping[str, str], timeout: float | None) -> KernelEnd:
@@ -81,6 +81,8 @@ async def _run(client: "Client", name: str, cells: list[Cell], timeout: float | 
                 verdict, line = ending, 0
                 if ending == "raised":
                     verdict, line = await client.ask(f"judge({_key(name, cell)!r}, {cell.may_raise})")
+                elif ending == "timed out":
+                    line = await client.interrupt(_key(name, cell))
             except ProcessLookupError:
                 return KernelEnd(_exit_code(client.process.wait()), place=_place(name, cell, 0))
             if verdict in ("failed", "timed out"):

@@ -4,8 +4,11 @@ import ast
 import asyncio
 import contextlib
 import json
+import os
 import re
+import signal
 import subprocess
+import sys
 from collections.abc import AsyncIterator, Awaitable
 from pathlib import Path
 from queue import Empty
@@ -25,6 +28,7 @@ _CAPTURES = re.compile(r"\A(?:\s*%%.*\n)*\s*%%capture\b")
 _POLL_SECONDS = 0.02
 _START_SECONDS = 120
 _SHUTDOWN_SECONDS = 5
+_INTERRUPT_SECONDS = 3
 
 
 class _Channels(AsyncKernelClient):
@@ -102,15 +106,23 @@ class Client:
         exits = any(item.get("source") == "ask_exit" and not item.get("keepkernel") for item in payloads)
         return "exited" if exits else "ok"
 
-    async def ask(self, call: str) -> Any:
+    async def ask(self, call: str, timeout: float | None = None) -> Any:
         """Call a method of the probe's `Run`, without a trace in the kernel's history or namespace."""
         # Printed as bytes, which no display formatter of the notebook's is likely to change.
         expression = f"__import__('json').dumps({_RUN}.{call}).encode()"
         request = self._channels.execute("", silent=True, user_expressions={"answer": expression}, reply=True)
-        answer = (await self._while_alive(request, None))["content"]["user_expressions"]["answer"]
+        answer = (await self._while_alive(request, timeout))["content"]["user_expressions"]["answer"]
         if answer["status"] != "ok":
             raise RuntimeError(f"the recorder failed in the kernel: {answer['ename']}: {answer['evalue']}")
         return json.loads(ast.literal_eval(answer["data"]["text/plain"]))
+
+    async def interrupt(self, key: str) -> int:
+        """Interrupt the running cell, and return the line that it was on; 0 if it does not say."""
+        with contextlib.suppress(ProcessLookupError, TimeoutError):
+            if sys.platform != "win32":
+                os.killpg(self.process.pid, signal.SIGINT)
+                return int(await self.ask(f"interrupted_at({key!r})", _INTERRUPT_SECONDS))
+        return 0
 
     async def shut_down(self) -> None:
         """Let the kernel end as it does under Jupyter, so that the notebook's open files are flushed."""

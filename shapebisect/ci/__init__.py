@@ -1,0 +1,1 @@
+"""Runs many notebooks as one CI job, each in a `shapebisect reduce` of its own."""

@@ -1,0 +1,78 @@
+"""Reads what a `shapebisect reduce` left behind."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from shapebisect.model.errors import ExitCode
+from shapebisect.model.failure import Place, headline
+from shapebisect.model.job import Result
+from shapebisect.model.report import Line
+from shapebisect.report.markdown import one_line, printable
+from shapebisect.target.processes import signal_name
+
+_TAIL_BYTES = 8000
+_LONGEST_SENTENCE = 1000
+_PARTIES = {"user": "Looks like a bug in this code", "torch": "Looks like a PyTorch bug"}
+
+
+def read_result(name: str, exit_code: int, folder: Path, log: Path) -> Result:
+    if exit_code == ExitCode.DID_NOT_FAIL:
+        return Result(name, "passed")
+    result = Result(name, "error", output=_tail(log))
+    try:
+        return _with_report(result, json.loads((folder / "report.json").read_bytes()), folder)
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    if exit_code == ExitCode.BAD_INPUT and "shapebisect: " in result.output:
+        said = result.output.rpartition("shapebisect: ")[2]
+        return replace(result, headline=_sentence(said.removeprefix(f"{name}: ")))
+    ending = f"was killed by {signal_name(-exit_code)}" if exit_code < 0 else f"exited with {exit_code}"
+    return replace(result, headline=f"shapebisect {ending} and left no report")
+
+
+def _with_report(result: Result, report: dict[str, Any], folder: Path) -> Result:
+    failure = report["failure"]
+    repro = folder / "repro.py"
+    said = headline(failure["message"])
+    error = failure["error"] or failure["kind"]
+    return replace(
+        result,
+        verdict="failed",
+        error=error,
+        headline=_sentence(f"{error}: {said}" if said else error),
+        explanation=tuple(_sentence(sentence) for sentence in _explanation(report) if sentence),
+        lines=tuple(
+            Line(Place(line["file"], line["line"], line.get("cell")), _sentence(line["why"]))
+            for line in report["lines"]
+        ),
+        repro=repro.read_text(encoding="utf-8", errors="replace") if repro.exists() else "",
+    )
+
+
+def _explanation(report: dict[str, Any]) -> list[str]:
+    party, why, passing = report["blame"], report.get("blame_reason"), report.get("passing")
+    blame = _PARTIES.get(party, f"Looks like a bug in {party}") + (f": {why}" if why else "")
+    state = {"partial": "Reduced only in part", "unreduced": "Not reduced"}.get(report["status"])
+    return [
+        "" if party == "unclear" else blame,
+        f"Passes {passing}" if passing else "",
+        *report["findings"],
+        ": ".join(filter(None, (state, report.get("reason")))),
+    ]
+
+
+def _sentence(text: str) -> str:
+    text = one_line(text)
+    return text if len(text) <= _LONGEST_SENTENCE else text[:_LONGEST_SENTENCE] + "..."
+
+
+def _tail(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            return printable(file.read().decode(errors="replace")).strip("\n")
+    except OSError:
+        return ""
