@@ -128,5 +128,5 @@ def _text(path: Path) -> str:
         text = data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
-    # A browser copies runs of spaces as no-break spaces.
-    return re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
+    # A browser copies runs of spaces as no-break spaces, and a terminal pads lines, even after a backslash.
+    return "\n".join(line.rstrip() for line in re.split(r"\r\n?|\n", text.replace("\xa0", " ")))

@@ -71,7 +71,8 @@ def test_a_notebook_runs_as_it_does_for_its_author(project):
         code("1 / 0", "raises-exception"),
         code("1 / 0", "skip-execution"),
         "!exit 1",
-        "print('printed')\nos.write(1, b'native\\n')\nsubprocess.run(['echo', 'child'], stdout=sys.stdout)\n6 * 7",
+        "print('printed')\nos.write(1, b'native\\n')",
+        "subprocess.run(['echo', 'child'], stdout=sys.stdout)\n6 * 7",
         "assert _ == 42\nunflushed = open('left open', 'w')\nunflushed.write('kept');",
     ]
     assert project.run(*cells, kernelspec={"name": "not-installed"}) == KernelEnd(0), project.log
@@ -160,7 +161,8 @@ def test_ctrl_c_leaves_no_kernel_and_none_of_its_children(project):
     threading.Thread(target=interrupt, daemon=True).start()
     cell = (
         "import os, pathlib, subprocess\nchild = subprocess.Popen(['sleep', '600'])\n"
-        "pathlib.Path('draft').write_text(f'{os.getpid()} {child.pid}')\nos.rename('draft', 'pids')\nchild.wait()"
+        "pathlib.Path('draft').write_text(f'{os.getpid()} {child.pid}')\n"
+        "os.rename('draft', 'pids')\nchild.wait()"
     )
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -178,7 +180,8 @@ def test_a_kernel_that_cannot_start_gets_one_line(project):
 
 def test_a_pasted_session_is_named_by_its_files_lines(project):
     (project.folder / "bug.txt").write_text(
-        "It fails:\n>>> typo\nNameError: name 'typo' is not defined\n>>> def f(x):\n...     return 1 / x\n...\n"
+        "It fails:\n>>> typo\nNameError: name 'typo' is not defined\n"
+        ">>> def f(x):\n...     return 1 / x\n...\n"
         ">>> f(2)\n0.5\n>>> f(_ - 0.5)\nZeroDivisionError: float division by zero\n>>> exit()\n"
     )
     assert project.launch("session", "bug.txt").place == Place("bug.txt", 9, None, "f(_ - 0.5)")

@@ -37,7 +37,7 @@ def statements(tmp_path, content):
         SESSION,
         SESSION.replace("\n", "\r\n").encode("utf-8-sig"),
         SESSION.encode("utf-16"),
-        SESSION.replace(" ", "\xa0"),
+        SESSION.replace(" ", "\xa0").replace("\n", "  \n"),
         "".join(f"    {line}" for line in SESSION.splitlines(keepends=True)),
         "".join(f"> {line}" for line in SESSION.splitlines(keepends=True)),
         SESSION.replace(">>>", "In [7]:").replace("\n...", "\n   ...:"),
