@@ -69,6 +69,8 @@ def replace(root: N, changes: Changes) -> N:
             old = getattr(node, name)
             if isinstance(old, tuple | list):
                 new = [part for child in old for part in placed(child, node, name, pending)]
+                if len(new) < len(old) and new and isinstance(getattr(new[-1], "comma", None), cst.Comma):
+                    new[-1] = new[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
                 if new != list(old):
                     updates[name] = new
             elif isinstance(old, Node) and (new := placed(old, node, name, pending)) != [old]:
@@ -76,8 +78,10 @@ def replace(root: N, changes: Changes) -> N:
         return node.with_changes(**updates) if updates else node
 
     def placed(child: Node, parent: Node, field: str, pending: frozenset[Node]) -> list[Node]:
-        if child not in changes or child in pending:
+        if child not in changes:
             return [rebuilt(child, pending)]
+        if child in pending:
+            return [fitted(rebuilt(child, pending), parent, field)]
         change = changes[child]
         parts = [] if change is None else [change] if isinstance(change, Node) else change
         # A change may wrap the very node that it replaces.
@@ -106,7 +110,7 @@ def _binding(node: Node) -> int:
 
 def fitted(node: N, parent: Node, field: str = "value") -> N:
     """The node with the parentheses that it needs in that place, and no others."""
-    if not isinstance(node, cst.BaseExpression):
+    if not isinstance(node, cst.BaseExpression) or isinstance(node, cst.StarredElement):
         return node
     if isinstance(parent, cst.Attribute | cst.Subscript | cst.Call | cst.Await):
         needed = _ATOM
@@ -135,7 +139,10 @@ def operands(node: Node) -> list[cst.BaseExpression]:
     found: list[cst.BaseExpression] = []
     for child in children(node):
         method = isinstance(node, cst.Call) and child is node.func and isinstance(child, cst.Attribute)
-        found += [child] if isinstance(child, cst.BaseExpression) and not method else operands(child)
+        whole = (
+            isinstance(child, cst.BaseExpression) and not method and not isinstance(child, cst.StarredElement)
+        )
+        found += [cast(cst.BaseExpression, child)] if whole else operands(child)
     return found
 
 

@@ -1,0 +1,184 @@
+"""The reduction problem for source: what counts as the same failure, and what a pass may ask."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeVar
+
+import libcst as cst
+
+from shapebisect.model.failure import Failure
+from shapebisect.model.outcome import Outcome, Program
+from shapebisect.reduce.problem import Problem
+from shapebisect.reduce.source.draft import Draft, is_constant, is_seeding, size
+from shapebisect.reduce.source.observe import COMPILERS, Instrumented, Observation
+from shapebisect.reduce.trials import Trials
+from shapebisect.render.syntax.tree import Changes, Node, assigned, code, is_import, small, tag_of, walk
+from shapebisect.render.syntax.unused import without_unused
+
+N = TypeVar("N", bound=Node)
+
+_SHORTEST_TIMEOUT, _SHORTEST_COMPILE_TIMEOUT = 5.0, 60.0
+
+
+def stack_of(draft: Draft, outcome: Outcome) -> tuple[str, ...]:
+    return tuple(draft.tags.get(number, "") for number in outcome.lines)
+
+
+class SameFailure:
+    """The same error and message, from the same statement of the user's."""
+
+    def __init__(self, failure: Failure, sites: Collection[str], trials: Trials) -> None:
+        self.failure, self.sites = failure, sites
+        self._trials, self._timeout = trials, trials.timeout
+
+    def program(self, case: Draft) -> Program:
+        return case.program
+
+    def size(self, case: Draft) -> tuple[int, ...]:
+        return (*size(case.module), len(case.files), len(case.program.source))
+
+    def fails(self, case: Draft, outcome: Outcome) -> bool:
+        return self.failure.matches(outcome) and any(
+            tag in self.sites for tag in stack_of(case, outcome)[-1:]
+        )
+
+    def settle(self, case: Draft, outcome: Outcome) -> Draft:
+        if self.failure.kind == "exception":
+            # An edit can make a loop endless, and should not cost as long as the whole script took.
+            least = _SHORTEST_COMPILE_TIMEOUT if "compile" in case.program.source else _SHORTEST_TIMEOUT
+            self._trials.timeout = min(self._timeout, least + 5 * outcome.seconds)
+        return dataclasses.replace(case, stack=tuple(filter(None, stack_of(case, outcome))))
+
+
+class SourceProblem(Problem[Draft]):
+    def __init__(
+        self, start: Draft, same: SameFailure, trials: Trials, on_best: Callable[[Draft], None]
+    ) -> None:
+        super().__init__(start, same, trials, on_best)
+        self.same = same
+        self._observed: tuple[Draft, Observation] | None = None
+        self._frozen: tuple[Draft, set[Node]] | None = None
+        self._refused: set[tuple[str, ...]] = set()
+
+    def observe(self) -> Observation:
+        """What the best draft does as it runs; nothing, if watching it changes how it fails."""
+        if self._observed is None or self._observed[0] is not self.best:
+            self._observed = (self.best, self._observation())
+        return self._observed[1]
+
+    def _observation(self) -> Observation:
+        eager = self.same.failure.kind != "exception"
+        plain = bool(COMPILERS.search(self.best.program.source))
+        instrumented = Instrumented(self.best, eager=eager, plain_kernels=plain)
+        outcome = self.trials.run(instrumented.program)
+        return instrumented.read(outcome) if self.same.failure.matches(outcome) else Observation({})
+
+    def failing(self) -> list[cst.BaseStatement]:
+        return [
+            one for one in self.best.statements if one in self.best.running and tag_of(one) in self.same.sites
+        ]
+
+    def frozen(self) -> set[Node]:
+        """A check of the user's that fails, and the tests that lead to it: `assert False` would show nothing."""
+        if self._frozen is None or self._frozen[0] is not self.best:
+            nodes: set[Node] = set()
+            for statement in self.failing():
+                if isinstance(small(statement), cst.Assert | cst.Raise):
+                    nodes.update(walk(statement))
+                if isinstance(small(statement), cst.Raise) and (guard := guard_of(self.best, statement)):
+                    nodes.update([guard, *walk(guard.test)] if isinstance(guard, cst.If) else [guard])
+            self._frozen = (self.best, nodes)
+        return self._frozen[1]
+
+    def attempt(self, *drafts: Draft | None) -> bool:
+        """Adopt the first that will do, and then drop what it left unused."""
+        adopted = self.first(drafts)
+        if adopted:
+            self.tidy()
+        return adopted
+
+    def adopt(self, draft: Draft, outcome: Outcome) -> None:
+        """Take a draft that fails the same way, whatever its size. Not for passes, which must end."""
+        self._size = self.same.size(draft)
+        self.best = self.same.settle(draft, outcome)
+        self._on_best(self.best)
+
+    def tidy(self) -> None:
+        """Drop all that nothing reads, or else only that which cannot have had an effect."""
+        best = self.best
+
+        def versions() -> Iterator[Draft]:
+            for harmless_only in (False, True):
+
+                def spare(statement: Node, harmless_only: bool = harmless_only) -> bool:
+                    needed = (
+                        statement in best.running
+                        or is_seeding(statement)
+                        or tag_of(statement) in self.same.sites
+                    )
+                    return (needed and not _constant(statement, best)) or (
+                        harmless_only and not _harmless(statement)
+                    )
+
+                yield best.with_module(without_unused(best.module, spare, best.scopes))
+
+        self.first(versions())
+
+    def each(self, nodes: Iterable[N], edits: Callable[[N], Iterable[Changes | None]]) -> None:
+        """For each node that is still there, adopt the first of its edits that will do.
+
+        An edit that was refused is not tried again until `forget`: most would only be refused again.
+        """
+        for node in list(nodes):
+            if node in self.best.scopes and node not in self.frozen():
+                proposed: list[tuple[str, ...]] = []
+                if self.first(self._drafts(node, edits(node), proposed)):
+                    self.tidy()
+                else:
+                    self._refused.update(proposed)
+
+    def _drafts(
+        self, node: Node, edits: Iterable[Changes | None], proposed: list[tuple[str, ...]]
+    ) -> Iterator[Draft]:
+        best = self.best
+        context = code(best.scopes.statement(node))
+        for changes in filter(None, edits):
+            new = [part for change in changes.values() for part in _parts(change)]
+            key = (context, *map(code, changes), "->", *map(code, new))
+            if key not in self._refused and (draft := best.edited(changes)):
+                proposed.append(key)
+                yield draft.with_imports(*new)
+
+    def forget(self) -> bool:
+        """Let refused edits be tried again, and say whether there were any."""
+        any_refused = bool(self._refused)
+        self._refused.clear()
+        return any_refused
+
+
+def guard_of(draft: Draft, statement: Node) -> cst.If | cst.Try | None:
+    """The `if` or `try` that decides whether a statement runs."""
+    for outer in draft.scopes.ancestors(statement):
+        if isinstance(outer, cst.If | cst.Try):
+            return outer
+        if isinstance(outer, cst.FunctionDef):
+            break
+    return None
+
+
+def _parts(change: object) -> list[Node]:
+    return [change] if isinstance(change, Node) else list(change) if isinstance(change, list | tuple) else []
+
+
+def _constant(statement: Node, draft: Draft) -> bool:
+    """Whether it only names a constant, and has the tag of a running statement because it was cut from one."""
+    pair = assigned(statement)
+    twins = sum(tag_of(other) == tag_of(statement) for other in draft.statements) if pair else 0
+    return pair is not None and is_constant(pair[1]) and twins > 1
+
+
+def _harmless(statement: Node) -> bool:
+    pair = assigned(statement)
+    if pair is not None:
+        return isinstance(pair[0], cst.Name) and (is_constant(pair[1]) or isinstance(pair[1], cst.Name))
+    return isinstance(statement, cst.FunctionDef | cst.ClassDef) or is_import(statement)

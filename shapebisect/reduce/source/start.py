@@ -1,0 +1,91 @@
+"""Makes one program of a project, and gets it to fail as the project did while it is confined."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import libcst as cst
+
+from shapebisect.model.failure import Failure
+from shapebisect.model.outcome import Outcome
+from shapebisect.reduce.source.draft import Draft
+from shapebisect.reduce.source.problem import stack_of
+from shapebisect.reduce.source.project import SourceProject
+from shapebisect.reduce.trials import Trials
+from shapebisect.render.syntax.link import Linked, Origin
+from shapebisect.render.syntax.tree import code, tag_of
+
+_REFUSED = re.compile(r"Permission denied|cannot be opened|Read-only|Errno 13")
+_MOST_REFUSALS, _MOST_SEEDS = 20, 8
+_SEEDED = [
+    (r"\btorch\b", "import torch", "torch.manual_seed"),
+    (r"\bnp\.random\b", "import numpy as np", "np.random.seed"),
+    (r"(?m)^import random$", "import random", "random.seed"),
+]
+
+
+def failing_start(
+    project: SourceProject, linked: Linked, failure: Failure, trials: Trials
+) -> tuple[Draft, Outcome] | None:
+    """It runs in an empty folder if it can; else in the user's, where it can read but not write."""
+    in_place = False
+    for seed in range(_MOST_SEEDS):
+        draft = _with_prelude(project, linked.module, seed, in_place)
+        outcome = trials.run(draft.program)
+        if outcome.status in ("raised", "exited") and not seed and not _same(draft, outcome, failure, linked):
+            in_place = True
+            draft = _with_prelude(project, linked.module, seed, in_place)
+        for draft, outcome in _without_writes(draft, trials):  # noqa: B020
+            if _same(draft, outcome, failure, linked):
+                return draft, outcome
+        # A program that does not seed itself may fail only with some seeds.
+        if outcome.status != "passed" or "seed" in linked.module.code:
+            break
+    return None
+
+
+def _with_prelude(project: SourceProject, module: cst.Module, seed: int, in_place: bool) -> Draft:
+    source, imports, steps = module.code, [], []
+    for sign, statement, function in _SEEDED:
+        if re.search(sign, source):
+            imports.append(statement)
+            steps.append(f"{function}({seed})")
+    if project.argv:
+        imports.append("import sys")
+        steps.append(f"sys.argv[1:] = {list(project.argv)!r}")
+    if in_place:
+        imports.append("import os")
+        steps.append(f"os.chdir({str(project.cwd)!r})")
+    future = [one for one in module.body if code(one).startswith("from __future__ ")]
+    rest = [one for one in module.body if one not in future and code(one).strip() not in imports]
+    return Draft(cst.Module([*future, *map(cst.parse_statement, imports + steps), *rest]))
+
+
+def _without_writes(draft: Draft, trials: Trials) -> Iterator[tuple[Draft, Outcome]]:
+    """The draft, then again without each statement that confinement refuses, or that needs one which it did."""
+    for dropped in range(_MOST_REFUSALS):
+        outcome = trials.run(draft.program)
+        yield draft, outcome
+        orphaned = dropped and outcome.error in ("NameError", "UnboundLocalError", "AttributeError")
+        tags = stack_of(draft, outcome)[-1:]
+        refused = [one for one in draft.statements if tag_of(one) and tag_of(one) in tags]
+        smaller = draft.edited(dict.fromkeys(refused))
+        if not refused or smaller is None or not (orphaned or _REFUSED.search(outcome.message)):
+            return
+        draft = smaller
+
+
+def _same(draft: Draft, outcome: Outcome, failure: Failure, linked: Linked) -> bool:
+    stack = stack_of(draft, outcome)
+    if not failure.matches(outcome) or not stack or stack[-1] not in linked.origins:
+        return False
+    # A hang is caught wherever it happens to be. Frames that a message relays may be missing from the failure's.
+    return failure.kind == "hang" or not failure.stack or _on_stack(failure, stack, linked.origins)
+
+
+def _on_stack(failure: Failure, stack: tuple[str, ...], origins: Mapping[str, Origin]) -> bool:
+    place = failure.stack[0]
+    return any(
+        (origin.place.cell == place.cell if place.cell else origin.place.file == place.file)
+        and origin.place.line <= place.line <= origin.last_line
+        for origin in (origins[tag] for tag in stack if tag in origins)
+    )
