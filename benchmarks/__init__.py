@@ -1,0 +1,1 @@
+"""Measures the tool beside the floor and its peers."""

@@ -1,0 +1,1 @@
+"""Failing and healthy programs, and the code that tries the tool on them from the outside."""
