@@ -1,0 +1,76 @@
+"""What a recorded run left behind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from shapebisect.model.failure import Failure, Place
+from shapebisect.model.graph import Graph, Op
+from shapebisect.model.value import Batch, Shape
+
+RECOMPUTING = -1
+"""The scope of the ops that a checkpoint ran again in backward."""
+
+
+@dataclass(frozen=True)
+class Missing:
+    """A key, attribute or name that does not exist."""
+
+    kind: str
+    wanted: str
+    nearest: str
+    present: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class EarlierCall:
+    """A run of the faulty op's line that passed."""
+
+    step: int
+    stack: tuple[Place, ...]
+    shapes: tuple[Shape, ...]
+
+
+@dataclass(frozen=True)
+class Trace:
+    graph: Graph
+    raiser: Op | None = None
+    fault: Op | None = None
+    origin: Op | None = None
+    """For a NaN: the op that made the infinity that it came of."""
+    came_with: int | None = None
+    """For a NaN that no op made: the value that brought it in."""
+    earlier: tuple[EarlierCall, ...] = ()
+    losses: tuple[tuple[int, float], ...] = ()
+    fetching: Batch | None = None
+    item: int | None = None
+    in_backward: tuple[Place, ...] = ()
+    """The user's frames that ran inside the failing backward."""
+    recomputing: int | None = None
+    """The scope of the checkpointed function that was last run again."""
+    largest: tuple[tuple[int, int], ...] = ()
+    """On running out of memory: the largest live values, with their bytes."""
+    eager_error: tuple[str, str] | None = None
+    """How a compiled function fails when it is not compiled."""
+    from_statement: bool = False
+    recorded: int = 0
+    dozed: bool = False
+    overflowed: bool = False
+
+
+@dataclass(frozen=True)
+class Capture:
+    failure: Failure
+    trace: Trace | None = None
+    untraced: str = ""
+    """Why there is no trace."""
+    missing: Missing | None = None
+    error: tuple[float, float] | None = None
+    """From `--compare`: the greatest error against float64, and the size of the right result."""
+    entry: str = ""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    roots: tuple[str, ...] = ()
+    written: tuple[str, ...] = ()
+    torch: Mapping[str, Any] | None = None
+    environment: Mapping[str, Any] | None = None
+    time: float = 0.0

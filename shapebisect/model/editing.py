@@ -1,0 +1,55 @@
+"""Edits that add to a graph or open one of its functions."""
+
+from dataclasses import replace
+from typing import Any
+
+from shapebisect.model.argument import Arg, Ref, Symbol, refs
+from shapebisect.model.graph import Form, Graph, Op
+from shapebisect.model.value import Value
+
+
+def with_input(graph: Graph, like: Value, **changes: Any) -> tuple[Graph, Ref]:
+    number = graph.next_id
+    fresh = {"id": number, "storage": number, "owner": None, "dual": False, "path": "", "gradient": None}
+    return graph.with_values(replace(like, **(fresh | changes))), Ref(number)
+
+
+def with_added(
+    graph: Graph, form: Form, name: str, *args: Arg, before: int | None = None, like: Value | None = None, **rest: Any
+) -> tuple[Graph, Op]:
+    """Add an op before another, or at the end. With `like` it has a result, which is like that value."""
+    result = None
+    if like is not None:
+        graph, result = with_input(graph, like, name=rest.pop("called", ""), stack=(), was=None)
+    named = {"callee": Symbol(name, rest.pop("module", "torch"))} if form == "call" else {"name": name}
+    op = Op(graph.next_id, form, args=args, result=result, **(named | rest))  # type: ignore[arg-type]
+    at = next((index for index, other in enumerate(graph.ops) if other.id == before), len(graph.ops))
+    return graph.with_ops((*graph.ops[:at], op, *graph.ops[at:])), op
+
+
+def passed_through(graph: Graph, value: int, user: Op, method: str, *args: Arg) -> Graph:
+    """With `user` given `value.method(*args)` in place of the value."""
+    where = {"before": user.id, "regions": user.regions, "scope": user.scope}
+    graph, added = with_added(graph, "method", method, Ref(value), *args, like=graph.values[value], **where)  # type: ignore[arg-type]
+    return graph.with_op(graph.by_id[user.id].transformed(lambda arg: added.result if arg == Ref(value) else arg))
+
+
+def unwrapped(graph: Graph, call: Op) -> Graph | None:
+    """With a compiled or checkpointed function's ops in place of the call of it."""
+    holder = call if call.body else graph.build_of(call)
+    if call.role != "wrapped" or holder is None or holder.body is None:
+        return None
+    body = holder.body
+    given = [arg for arg in call.args if isinstance(arg, Ref)]
+    sources = dict(zip(refs(*body.params), refs(*given), strict=False))
+    sources |= dict(zip(call.outputs, refs(body.result), strict=False))
+    inside = [replace(op, scope=call.scope) for op in graph.ops if op.scope == body.scope]
+    # Other calls of the same function lose it, so what they made becomes an input.
+    gone = {holder.id, *(op.id for op in inside), *(op.id for it in holder.outputs for op in graph.users.get(it, ()))}
+    if holder is call:
+        gone = {holder.id, *(op.id for op in inside)}
+    ops = [new for op in graph.ops for new in (inside if op.id == call.id else [] if op.id in gone else [op])]
+    last = inside[-1].id if inside else 0
+    moved = {key: last if getattr(graph, key) == call.id else getattr(graph, key) for key in ("raiser", "fault")}
+    opened = replace(graph, ops=tuple(ops), pinned=graph.pinned - {call.id, holder.id}, **moved)  # type: ignore[arg-type]
+    return opened.rewired(sources)

@@ -1,0 +1,31 @@
+"""Carries the recording into child processes, whichever way they start."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable
+
+from .imports import when_imported
+from .places import PROBE_FOLDER
+
+
+class _Ignition:
+    """Starts the probe when a spawned child unpickles it, before the child imports the script."""
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.plan = plan
+
+    def __reduce__(self) -> Any:
+        boot = os.path.join(PROBE_FOLDER, "boot.py")
+        start = f"__import__('runpy').run_path({boot!r})['load']('session').Session(plan, child=True).begin()"
+        return eval, (start, {"plan": self.plan})
+
+
+def follow(plan: dict[str, Any], forked: Callable[[], None]) -> None:
+    def patch(spawn: Any) -> None:
+        prepare = spawn.get_preparation_data
+        spawn.get_preparation_data = lambda name: {**prepare(name), "shapebisect": _Ignition(plan)}
+
+    when_imported("multiprocessing.spawn", patch)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=forked)

@@ -1,0 +1,117 @@
+"""The second run's closer look at the steps around a failure: it keeps values, and follows NaN to its birth."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from torch import Tensor
+
+from .recorder import Inspector, Recorder
+from .records import Op, Value, inputs_of, values_in
+from .tensors import tensors_in
+from .training import Training, Watcher, holds_nan, parameters_of
+
+MOST_ELEMENTS, MOST_BYTES = 1 << 22, 1 << 29
+
+
+class Trail:
+    """Where a value that is not finite comes from: the op or node that made its NaN, and its first infinity."""
+
+    def __init__(self, nan: Any = None, infinity: Any = None) -> None:
+        self.nan, self.infinity = nan, infinity
+
+
+def _follow(tensor: Tensor, maker: Any, before: list[Trail]) -> Trail | None:
+    if not (tensor.is_floating_point() or tensor.is_complex()) or tensor.is_meta or tensor.is_sparse:
+        return None
+    try:
+        if tensor.isfinite().all():
+            return None
+        has_nan = bool(tensor.isnan().any())
+    except RuntimeError:  # a batched tensor cannot be asked
+        return None
+    infinity = next((trail.infinity for trail in before if trail.infinity is not None), None)
+    if not has_nan:
+        return Trail(None, maker if infinity is None else infinity)
+    return next((trail for trail in before if trail.nan is not None), Trail(maker, infinity))
+
+
+class CloseUp(Inspector, Watcher):
+    opens_layers = True
+
+    def __init__(self, recorder: Recorder, training: Training) -> None:
+        self.recorder, self.training = recorder, training
+        self.active = True
+        self._bytes = 0
+        self._incoming: dict[int, Any] = {}
+        self._node_trails: dict[Any, list[Trail]] = {}
+        self._leaf_trails: dict[int, Trail] = {}
+
+    def new_step(self, active: bool) -> None:
+        self.active, self._bytes = active, 0
+        self._incoming, self._leaf_trails = {}, {}
+
+    def _keep(self, value: Value, tensor: Tensor) -> None:
+        if tensor.is_nested or tensor.numel() > MOST_ELEMENTS or self._bytes > MOST_BYTES:
+            return
+        value.kept = tensor.detach().clone()
+        self._bytes += tensor.numel() * tensor.element_size()
+
+    def before(self, call: Any, form: str, args: Any, kwargs: Any) -> None:
+        if getattr(call, "__name__", "") in ("__get__", "size", "dim"):
+            return
+        for tensor in tensors_in((args, kwargs)):
+            value = self.recorder.tensors.value_of(tensor)
+            # A weight changes under the optimizer unseen, so it is read at every use.
+            if value.kept is None or (value.leaf and value.requires_grad):
+                self._keep(value, tensor)
+                value.trail = value.trail or _follow(tensor, value, [])
+
+    def after(self, op: Op, result: Any, noted: Any) -> None:
+        before = [value.trail for value in inputs_of(op) if value.trail]
+        for value in values_in(op.result):
+            tensor = value.alive and value.alive()
+            if tensor is not None:
+                self._keep(value, tensor)
+                value.trail = _follow(tensor, op if inputs_of(op) else value, before)
+
+    def hook_nodes(self, nodes: set[Any]) -> list[Any]:
+        self._node_trails = {}
+        working = [node for node in nodes if node.next_functions and self.active]
+        return [node.register_hook(functools.partial(self._node_ran, node)) for node in working]
+
+    def _node_ran(self, node: Any, outgoing: Any, incoming: Any) -> None:
+        number = node._sequence_nr()
+        self._incoming[number] = incoming
+        before = self._node_trails.pop(node, [])
+        for (following, _), gradient in zip(node.next_functions, outgoing):
+            trail = _follow(gradient, number, before) if following is not None and gradient is not None else None
+            if trail is not None:
+                self._node_trails.setdefault(following, []).append(trail)
+                if hasattr(following, "variable") and trail.nan is not None:
+                    self._leaf_trails.setdefault(id(following.variable), trail)
+
+    def origin(self, value: Value, in_gradient: bool) -> Trail:
+        """The ops that made the NaN in a value or in its gradient; a value stands for data that came in so."""
+        if not in_gradient:
+            return value.trail or Trail()
+        trail = self._leaf_trails.get(id(value.alive and value.alive()), Trail())
+        return Trail(self._with_gradient(trail.nan), self._with_gradient(trail.infinity))
+
+    def _with_gradient(self, number: int | None) -> Op | None:
+        op = None if number is None else self.training.op_of_node(number)
+        if op is not None:
+            arrived = self._incoming[max(n for n in range(*op.nodes) if n in self._incoming)]
+            op.output, gradient = next((index, it) for index, it in enumerate(arrived) if it is not None)
+            op.gradient = self.recorder.tensors.describe(gradient)
+            op.gradient.kept = gradient
+        return op
+
+    def before_step(self, optimizer: Any) -> None:
+        for parameter in parameters_of(optimizer) if self.active else ():
+            self._keep(self.recorder.tensors.value_of(parameter), parameter)
+
+    def after_step(self, optimizer: Any, op: Op) -> None:
+        if self.active and self.training.watches_nan and any(map(holds_nan, parameters_of(optimizer))):
+            self.training.session.stop("nan", "optimizer", "a weight is NaN", {"fault": op})

@@ -1,0 +1,52 @@
+"""Reduces a graph: finds a start that fails the same way, then runs the passes on it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from shapebisect.model.capture import Capture
+from shapebisect.model.graph import Graph
+from shapebisect.reduce.graph import arguments, definitions, dimensions, functions, ops, plainness, shapes, values
+from shapebisect.reduce.graph.oracle import GraphOracle
+from shapebisect.reduce.graph.starts import starts
+from shapebisect.reduce.problem import Problem
+from shapebisect.reduce.trials import Trials
+
+Pass = Callable[[Problem[Graph]], None]
+
+STRUCTURE: list[Pass] = [functions.lighten_backend, ops.bypass_ops, ops.cut_ops, functions.unwrap_calls]
+COARSE: list[Pass] = [shapes.shrink_all_sizes, arguments.drop_elements, arguments.drop_keyword_arguments]
+FINE: list[Pass] = [shapes.shrink_tied_sizes, shapes.shrink_single_sizes, shapes.bisect_thresholds]
+POLISH: list[Pass] = [
+    functions.drop_parameters,
+    arguments.drop_positional_arguments,
+    plainness.drop_regions,
+    plainness.make_plain,
+    dimensions.drop_dimensions,
+    values.merge_inputs,
+    arguments.simplify_scalars,
+]
+
+
+def find_start(capture: Capture, trials: Trials, on_best: Callable[[Graph], None]) -> Problem[Graph] | None:
+    """A problem that starts from the smallest slice of the trace that fails as the script did."""
+    oracle = GraphOracle(capture.failure, trials)
+    for graph in starts(capture):
+        outcome = trials.run(oracle.program(graph))
+        if oracle.fails(graph, outcome):
+            start = oracle.settle(graph, outcome)
+            on_best(start)
+            return Problem(start, oracle, trials, on_best)
+    return None
+
+
+def passes_for(capture: Capture, start: Graph) -> list[Pass]:
+    failure = capture.failure
+    fills: Pass = partial(values.simplify_values, only_its_own=failure.kind == "nan")
+    if capture.trace is not None and capture.trace.largest:  # smaller sizes would really be allocated
+        return [*STRUCTURE, fills]
+    if failure.kind == "hang":  # each candidate that still hangs costs a whole timeout
+        return [*STRUCTURE, fills, *COARSE, plainness.make_plain]
+    passes = [*STRUCTURE, fills, *COARSE, *FINE, *POLISH]
+    if failure.kind not in ("nan", "mismatch"):  # there, any cut would make the result wrong in a new way
+        passes.append(partial(definitions.prune_definitions, keep=definitions.statements_at_fault(start, failure)))
+    return passes

@@ -1,0 +1,46 @@
+"""A pass that lowers the rank of inputs."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shapebisect.model.argument import Arg
+from shapebisect.model.graph import Graph, Op
+from shapebisect.model.value import Value
+from shapebisect.reduce.graph.sizes import axis_nodes
+from shapebisect.reduce.problem import Problem
+
+
+def without_axis(value: Value, axis: int) -> Value:
+    shape = value.shape or ()
+    return replace(value, shape=shape[:axis] + shape[axis + 1 :], layout=value.layout.without_axis(axis))
+
+
+def drop_dimensions(problem: Problem[Graph]) -> None:
+    """Drop axes of size 1, from all inputs together or from one. Tensors keep at least one."""
+    while problem.first(_lower_ranks(problem.best)):
+        pass
+
+
+def _lower_ranks(graph: Graph) -> Iterator[Graph]:
+    inputs = [value for value in graph.inputs if len(value.shape or ()) > 1 and 1 in (value.shape or ())]
+    flat = [replace(it, shape=(it.numel,)) for it in inputs if it.numel in (it.shape or ()) and not it.layout.order]
+    if flat:
+        yield graph.with_values(*flat).with_ops(_renumbered(graph, op, None) for op in graph.ops)
+    for group in [inputs, *([value] for value in inputs)]:
+        for axis in range(max((len(value.shape or ()) for value in group), default=0)):
+            having = [value for value in group if (value.shape or ())[axis : axis + 1] == (1,)]
+            if having and (group is inputs or not axis):
+                lower = graph.with_values(*(without_axis(value, axis) for value in having))
+                yield lower.with_ops(_renumbered(graph, op, axis) for op in graph.ops) if group is inputs else lower
+
+
+def _renumbered(graph: Graph, op: Op, gone: int | None) -> Op:
+    axes, place = axis_nodes(graph, op), itertools.count()
+
+    def change(node: Arg) -> Arg:
+        if next(place) in axes and type(node) is int:
+            return 0 if gone is None else node - (node > gone)
+        return node
+
+    return op.transformed(change) if axes else op

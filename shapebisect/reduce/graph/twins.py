@@ -1,0 +1,128 @@
+"""The starts for a mismatch: one op that disagrees with itself under one setting, else the whole check."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shapebisect.model.argument import Ref, Seq, refs
+from shapebisect.model.capture import Trace
+from shapebisect.model.editing import with_added
+from shapebisect.model.graph import Contrast, Graph, Keywords, Op
+from shapebisect.model.value import CONTIGUOUS, Value
+from shapebisect.reduce.graph.sides import compared, side_of
+from shapebisect.reduce.graph.slices import is_whole, sliced
+
+MOST_HYPOTHESES, MOST_PARAMETERS = 24, 3
+LOOSE: Keywords = (("rtol", 0.05), ("atol", 0.01))
+"""Against float64 or another device, a narrow dtype is never within the default tolerances."""
+
+
+def mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
+    graph, check = trace.graph, trace.raiser
+    if check is None:
+        for contrast in _references(graph, trace.fault) if trace.fault else ():
+            assert trace.fault is not None
+            tolerances = LOOSE if contrast.kind in ("dtype", "device") else ()
+            yield from _twins(graph, trace.fault, contrast, phase, tolerances)
+        return
+    pairs = compared(graph, check)
+    left, right = (side_of(graph, [pair[index] for pair in pairs]) for index in (0, 1))
+    tester = check if check.form == "call" else graph.makers.get(check.inputs[0], check)
+    tolerances = tuple(pair for pair in tester.kwargs if pair[0] in ("rtol", "atol"))
+    tolerances = tolerances if len(tolerances) == 2 else ()
+    for op, contrast in _differences(graph, left, right)[:MOST_HYPOTHESES]:
+        yield from _twins(graph, op, contrast, "forward", tolerances)
+    whole = sliced(graph, left | right | graph.ancestors([check]), check)
+    if is_whole(whole):
+        yield _with_equal_inputs_merged(whole)
+
+
+def _references(graph: Graph, op: Op) -> Iterator[Contrast]:
+    """Each way in which `--compare`'s reference differed from the real run."""
+    build = graph.build_of(op)
+    if op.role == "wrapped":
+        yield Contrast("compile")
+    for key in ("fused", "foreach"):
+        if build is not None and op.role == "step" and build.keyword(key) is not False:
+            yield Contrast("keyword", build.id, key, False)
+    given = graph.tensors([*op.inputs, *(op.gradient[1:] if op.gradient else ())])
+    yield from (Contrast("layout", value.id) for value in given[::-1] if value.layout != CONTIGUOUS)
+    if op.regions:
+        yield Contrast("regions")
+    if any(value.device != "cpu" for value in graph.reads(op)):
+        yield Contrast("device")
+    yield Contrast("dtype")
+
+
+def _differences(graph: Graph, left: set[int], right: set[int]) -> list[tuple[Op, Contrast]]:
+    """The settings in which one line of the user's ran differently for the two sides."""
+    by_line = {(op.place, graph.title(op)): op for op in graph.ops if op.id in right - left}
+    by_title = {title: op for (_, title), op in by_line.items()}
+    found: dict[tuple[object, ...], tuple[Op, Contrast]] = {}
+    for op in (op for op in graph.ops if op.id in left - right and op.role != "build"):
+        if op.role == "wrapped" and graph.build_of(op) is not None:
+            found["compile", op.place] = (op, Contrast("compile"))
+        other = by_line.get((op.place, graph.title(op))) or by_title.get(graph.title(op))
+        for odd, contrast in _settings(graph, op, other) if other is not None else ():
+            found.setdefault((contrast.kind, contrast.name, op.place, graph.title(op)), (odd, contrast))
+    for op in (op for op in graph.ops if op.id in right - left and op.role == "wrapped" and graph.build_of(op)):
+        found["compile", op.place] = (op, Contrast("compile"))
+    # Whole layers and steps have the most paths to choose from.
+    return sorted(found.values(), key=lambda pair: (not pair[0].role, -len(graph.reads(pair[0]))))
+
+
+def _settings(graph: Graph, one: Op, other: Op) -> Iterator[tuple[Op, Contrast]]:
+    """For each difference: the op with the less ordinary setting, and the contrast that undoes it."""
+    if one.regions != other.regions:
+        odd, plain = sorted((one, other), key=lambda op: -len(op.regions))
+        yield odd, Contrast("regions", regions=plain.regions)
+    if one.training != other.training:
+        yield (one if one.training else other), Contrast("training")
+    for first, second in ((one, other), (other, one)):
+        for mine, theirs in ((first, second), (graph.build_of(first), graph.build_of(second))):
+            for key, value in mine.kwargs if mine and theirs else ():
+                assert mine is not None and theirs is not None
+                default = False if value is True else None
+                if not refs(value) and theirs.keyword(key, default) != value and value is not False:
+                    yield first, Contrast("keyword", mine.id, key, theirs.keyword(key, default))
+        for value, twin in zip(graph.tensors(first.inputs), graph.tensors(second.inputs), strict=False):
+            if value.layout != CONTIGUOUS and twin.layout == CONTIGUOUS:
+                yield first, Contrast("layout", value.id)
+            if value.device != "cpu" and twin.device == "cpu":
+                yield first, Contrast("device")
+
+
+def _twins(graph: Graph, op: Op, contrast: Contrast, phase: str, tolerances: Keywords) -> Iterator[Graph]:
+    build = graph.build_of(op)
+    if op.role == "step" and build is not None:
+        for parameter in sorted(graph.reads(op), key=lambda value: -value.numel)[:MOST_PARAMETERS]:
+            alone = graph.with_op(replace(build, args=(Seq("list", (Ref(parameter.id),)),)))
+            yield _checked(sliced(alone, {op.id}, op), parameter, contrast, tolerances)
+        return
+    inside = {it.id for it in graph.ops if build and build.body and it.scope == build.body.scope}
+    piece = sliced(graph, {op.id, *inside}, op)
+    if not is_whole(piece):
+        return
+    if phase != "backward" or op.gradient is None:
+        yield from (_checked(piece, value, contrast, tolerances) for value in graph.tensors(op.outputs)[:2])
+        return
+    output, gradient = op.gradient
+    piece = piece.with_value(gradient, name="grad")
+    for value in [it for it in graph.reads(op) if it.requires_grad][:MOST_PARAMETERS]:
+        args = (Ref(op.outputs[min(output, len(op.outputs) - 1)]), Ref(value.id), Ref(gradient))
+        asked, grad = with_added(piece, "call", "torch.autograd.grad", *args, like=value, was=())
+        asked = asked.with_op(replace(grad, result=Seq("tuple", (grad.result,))))
+        yield _checked(replace(asked, pinned=frozenset({grad.id})), asked.values[grad.outputs[0]], contrast, tolerances)
+
+
+def _checked(graph: Graph, value: Value, contrast: Contrast, tolerances: Keywords) -> Graph:
+    graph, check = with_added(graph, "call", "torch.testing.assert_close", Ref(value.id), role="check", kwargs=tolerances)
+    return replace(graph, raiser=check.id, contrast=contrast)
+
+
+def _with_equal_inputs_merged(graph: Graph) -> Graph:
+    """Two copies of one weight are one input."""
+    first: dict[tuple[object, ...], int] = {}
+    sources = {}
+    for value in (it for it in graph.inputs if it.fill.kind == "data"):
+        sources[value.id] = first.setdefault((value.shape, value.dtype, value.layout, value.fill), value.id)
+    return graph.rewired({old: new for old, new in sources.items() if old != new})

@@ -1,0 +1,77 @@
+"""Passes that give inputs plain values."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shapebisect.model.graph import Graph
+from shapebisect.model.value import ONES, RAND, RANDN, ZEROS, Fill, Value, is_inexact, pack_integers
+from shapebisect.reduce.graph.sides import shared_inputs
+from shapebisect.reduce.problem import Problem
+
+MOST_TO_DECODE = 1 << 16
+
+
+def _free_inputs(graph: Graph) -> list[Value]:
+    shared = shared_inputs(graph)
+    return [value for value in graph.inputs if shared is None or value.id in shared]
+
+
+def simplify_values(problem: Problem[Graph], only_its_own: bool) -> None:
+    """Zeros, ones, one number, seeded noise, small integers.
+
+    With `only_its_own`, an input takes only numbers that it held: zeros make NaN in ways that it never did.
+    """
+    graph = problem.best
+    if not only_its_own:
+        problem.consider(graph.with_values(*(replace(value, fill=ZEROS) for value in _free_inputs(graph))))
+
+    def edits(graph: Graph, number: int) -> Iterator[Graph]:
+        if number in graph.values:
+            for fill in dict.fromkeys(_fills(graph.values[number], only_its_own)):
+                yield graph.with_value(number, fill=fill)
+
+    problem.sweep([value.id for value in _free_inputs(problem.best)], edits)
+
+
+def _fills(value: Value, only_its_own: bool) -> Iterator[Fill]:
+    numbers = value.numbers() if value.numel <= MOST_TO_DECODE else []
+    inexact, span = is_inexact(value.dtype), value.range
+    known = value.fill.kind in ("data", "full") and span is not None
+    for fill in (ZEROS, ONES):
+        if not only_its_own or not known or fill.number in numbers:
+            yield fill
+    if span is not None and value.fill.kind != "full":
+        extremes = [span.high, span.low] if inexact or not numbers else [max(map(int, numbers)), min(map(int, numbers))]  # type: ignore[arg-type]
+        if span.nans and not only_its_own:
+            yield Fill(number=math.nan)
+        if inexact and span.low < 0 and (not only_its_own or span.low > -math.inf):
+            yield Fill(number=-1.0)
+        yield from (Fill(number=number) for number in extremes if not math.isnan(number))
+    if inexact and not only_its_own and "float8" not in value.dtype:
+        yield from (RANDN, RAND)
+    if value.fill.kind == "full" and type(value.fill.number) is float and math.isfinite(value.fill.number):
+        yield Fill(number=float(f"{value.fill.number:.1g}"))
+    if numbers and "int" in value.dtype:
+        ranks = {number: rank for rank, number in enumerate(sorted({0, *map(int, numbers)}))}  # type: ignore[arg-type]
+        lowest = min(ranks[0], 1)
+        small = [ranks[number] - ranks[0] if number >= 0 else -lowest for number in map(int, numbers)]  # type: ignore[arg-type]
+        yield Fill("data", data=pack_integers(small, value.dtype))
+
+
+def merge_inputs(problem: Problem[Graph]) -> None:
+    """Use one input twice where two are alike, unless they are the operands of one op, and have roles."""
+
+    def edits(graph: Graph, number: int) -> Iterator[Graph]:
+        inputs = _free_inputs(graph)
+        for value in (it for it in inputs if it.id == number):
+            for other in inputs[: inputs.index(value)]:
+                apart = not {op.id for op in graph.users[value.id]} & {op.id for op in graph.users[other.id]}
+                if apart and _look(value) == _look(other):
+                    yield graph.rewired({value.id: other.id}).pruned()
+
+    problem.sweep([value.id for value in _free_inputs(problem.best)], edits)
+
+
+def _look(value: Value) -> tuple[object, ...]:
+    return value.shape, value.dtype, value.device, value.layout, value.fill, value.requires_grad

@@ -1,0 +1,334 @@
+"""Renders a graph as the script that is both tested and shipped."""
+
+import builtins
+import keyword
+import re
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from shapebisect.model.argument import Arg, Body, Call, Definition, Member, Opaque, Ref, Seq, Symbol, paths, refs
+from shapebisect.model.failure import Place
+from shapebisect.model.graph import Graph, Keywords, Op
+from shapebisect.model.outcome import Program
+from shapebisect.model.value import Value, is_inexact
+from shapebisect.render.tensors import construct, needs_file, number, shape_text, stored_bytes, string
+from shapebisect.render.twin import unfolded
+
+_RANDOM = re.compile(r"rand|ropout|bernoulli|multinomial|normal_?$|uniform_|poisson|gumbel|rrelu|sample")
+_WITH_TORCH = re.compile(r"torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops)\b.*)?$")
+_ALSO_WITH_TORCH = ("torch.utils.data", "torch.distributions", "torch.backends", "torch._VF", "torch._C", "builtins")
+_RESERVED = {"torch", "numpy", "copy", *keyword.kwlist, *dir(builtins)} - {"input"}
+
+
+@dataclass
+class Script:
+    lines: list[tuple[str, str]]
+    """Each line's code and its comment."""
+    line_of: dict[int, int]
+    """The line of each op, from 1."""
+    names: dict[int, str]
+    files: tuple[tuple[str, bytes], ...]
+    confined: bool
+    _bare: Program | None = field(default=None, repr=False)
+
+    @property
+    def program(self) -> Program:
+        """Without comments, which differ between candidates that are the same."""
+        if self._bare is None:
+            self._bare = Program("".join(code + "\n" for code, _ in self.lines), self.files, self.confined)
+        return self._bare
+
+    @property
+    def commented(self) -> Program:
+        text = "".join(f"{code}  # {note}\n" if note else code + "\n" for code, note in self.lines)
+        return Program(text, self.files, self.confined)
+
+
+_rendered: "weakref.WeakKeyDictionary[Graph, Script]" = weakref.WeakKeyDictionary()
+
+
+def render(graph: Graph) -> Script:
+    if graph not in _rendered:
+        _rendered[graph] = _Writer(unfolded(graph) if graph.contrast else graph).script()
+    return _rendered[graph]
+
+
+def spell(arg: Arg, names: Mapping[int, str] = {}) -> str:
+    """One argument as source, for use in a sentence."""
+    writer = _Writer(Graph((), {}))
+    writer.names = {**dict.fromkeys(refs(arg), "..."), **names}
+    return writer.argument(arg)
+
+
+def _where(place: Place | None) -> str:
+    if place is None:
+        return ""
+    outside = place.file.startswith(("..", "/")) or ":" in place.file
+    text = str(place) if place.cell or not outside else f"{re.split(r'[/]', place.file)[-1]}:{place.line}"
+    return text if text.isprintable() else ascii(text)
+
+
+def _note(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.names: dict[int, str] = {}
+        self.modules = {"torch"}
+        self.definitions = {node.source: None for op in graph.ops for node in op.nodes if isinstance(node, Definition)}
+        self.hooks = [hook for op in graph.ops for it in op.outputs for hook in graph.values[it].hooks]
+        self.definitions |= {hook.source: None for hook in self.hooks if isinstance(hook, Definition)}
+        self.taken = _RESERVED | set(re.findall(r"^(?:class |def |import |from \S+ import )?(\w+)", "\n".join(self.definitions), re.M))
+        self.taken |= set(re.findall(r" as (\w+)", "\n".join(self.definitions)))
+        self.body: list[tuple[str, str, list[int]]] = []
+        self.files: list[tuple[str, bytes]] = []
+        self.pending: list[int] = []
+        self.functions: dict[int, str] = {}
+        self.modes: dict[int, bool] = {}
+
+    def script(self) -> Script:
+        graph = self.graph
+        self._inputs()
+        early = [op for op in graph.ops if op.role == "build" and self._can_come_first(op)]
+        for op in sorted(early, key=lambda op: any(map(graph.is_attribute, op.inputs))):
+            self._statement(op, "")
+        first = {op.id for op in early}
+        self._block([op for op in graph.ops if not op.scope and op.id not in first], "", ())
+        setup = [self.argument(switch) for switch in graph.switches]
+        head = self._header() + (["torch.manual_seed(0)"] if self._is_random() else []) + setup
+        line_of = {op: len(head) + index for index, row in enumerate(self.body, 1) for op in row[2]}
+        lines = [(line, "") for line in head] + [(code, note) for code, note, _ in self.body]
+        return Script(lines, line_of, self.names, tuple(self.files), confined=bool(self.definitions))
+
+    def _can_come_first(self, op: Op) -> bool:
+        return op.body is None and not any(value in self.graph.makers for value in op.inputs)
+
+    def _header(self) -> list[str]:
+        imports = {f"import {module}" for module in self.modules}
+        blocks = []
+        for source in self.definitions:
+            lines = source.strip().splitlines()
+            imports |= {line for line in lines if line.startswith(("import ", "from "))}
+            rest = "\n".join(line for line in lines if not line.startswith(("import ", "from ")))
+            blocks += ["", "", *rest.strip().splitlines()]
+        return [*sorted(imports, key=lambda line: (line[0] == "f", line)), *blocks, *[""] * (2 if blocks else 1)]
+
+    def _is_random(self) -> bool:
+        graph = self.graph
+        has_weights = any(value.parts for value in graph.values.values())
+        # Weights are random too, but matter only where values do.
+        values_matter = graph.by_id[graph.raiser].role == "check" or any(
+            not is_inexact(value.dtype) and value.id in graph.users
+            for op in graph.ops
+            for value in graph.tensors(op.outputs)
+        )
+        return (
+            graph.seeded
+            or (has_weights and values_matter)
+            or any(value.fill.kind in ("rand", "randn") for value in graph.inputs)
+            or any(_RANDOM.search(graph.short_title(op)) for op in graph.ops)
+        )
+
+    def _fresh(self, wanted: str) -> str:
+        stem = re.sub(r"\W", "_", wanted).strip("_")
+        stem = stem if stem.isidentifier() else "x"
+        name, count = stem, 1
+        while name in self.taken:
+            count += 1
+            name = f"{stem}_{count}" if stem[-1].isdigit() else f"{stem}{count}"
+        self.taken.add(name)
+        return name
+
+    def _name(self, value: Value, otherwise: str) -> str:
+        last = value.path.rpartition(".")[2]
+        self.names[value.id] = self._fresh(value.name or (last if last.isidentifier() else otherwise))
+        return self.names[value.id]
+
+    def _inputs(self) -> None:
+        graph = self.graph
+        for value in graph.inputs:
+            users = graph.users[value.id]
+            keywords = [key for op in users for key, arg in op.kwargs if arg == Ref(value.id)]
+            plain = "x" if is_inexact(value.dtype) else "mask" if value.dtype == "bool" else "index"
+            name = self._name(value, next(iter(keywords), plain))
+            file = f"data/{name}.bin"
+            if needs_file(value):
+                self.files.append((file, stored_bytes(value)))
+            written = any(graph.values[it].storage == value.storage for op in graph.ops for it in op.writes)
+            as_leaf = any(op.name == "grad" or op.role == "build" for op in users)
+            text = construct(value, file, as_leaf, written and not value.leaf)
+            was = f"was {shape_text(value.was)}" if value.was is not None and value.was != value.shape else ""
+            self.body.append((f"{name} = {text}", _note(was, _where(next(iter(value.stack), None))), []))
+
+    def _block(self, ops: list[Op], indent: str, outer: tuple[Arg, ...]) -> None:
+        entered: tuple[Arg, ...] = ()
+        for op in ops:
+            regions = entered if op.role == "build" else tuple(it for it in op.regions if it not in outer)
+            shared = next((at for at, pair in enumerate(zip(entered, regions, strict=False)) if pair[0] != pair[1]), None)
+            for depth in range(min(len(entered), len(regions)) if shared is None else shared, len(regions)):
+                opener = "if" if isinstance(regions[depth], Symbol) else "with"
+                self.body.append((f"{indent}{'    ' * depth}{opener} {self.argument(regions[depth])}:", "", []))
+            entered = regions
+            inner = indent + "    " * len(regions)
+            if op.body is not None:
+                callers = [user for value in op.outputs for user in self.graph.users.get(value, ())]
+                self._function(op.body, inner, (callers[-1] if op.role == "build" and callers else op).regions)
+            self._statement(op, inner)
+
+    def _function(self, body: Body, indent: str, outer: tuple[Arg, ...]) -> None:
+        name = self.functions[body.scope] = self._fresh("fn")
+        values, inner = self.graph.values, indent + "    "
+        params = [self._name(values[it.id], "x") if isinstance(it, Ref) else self._fresh("arg") for it in body.params]
+        self.body += [("", "", [])] * (not indent and bool(self.body))
+        self.body.append((f"{indent}def {name}({', '.join(params)}):", "", []))
+        for param, structure in zip(params, body.params, strict=True):
+            self.names |= {value: param + self._indices(path) for value, path in paths(structure)}
+        self._block([op for op in self.graph.ops if op.scope == body.scope], inner, outer)
+        if body.result is not None or self.body[-1][0].endswith(":"):
+            self.body.append((f"{inner}return {self.argument(body.result)}", "", self.pending))
+            self.pending = []
+        self.body += [("", "", [])] * (not indent)
+
+    def _indices(self, path: tuple[Arg, ...]) -> str:
+        return "".join(f"[{self.argument(key)}]" for key in path)
+
+    def _statement(self, op: Op, indent: str) -> None:
+        graph = self.graph
+        self._set_mode(op, indent)
+        text = self._expression(op)
+        used = [(value, path) for value, path in paths(op.result) if value in graph.users]
+        if op.renames:
+            self.names |= dict.fromkeys(op.outputs, self.argument(op.args[0]))
+        elif len(used) == 1 and self._is_inlined(op, used[0][0]):
+            self.names[used[0][0]] = (f"({text})" if op.form == "operator" else text) + self._indices(used[0][1])
+            self.pending.append(op.id)
+            return
+        elif used or op.role == "build":
+            text = self._assignment(op, used or list(paths(op.result)), text)
+        numbers = [arg for arg in op.was or () if type(arg) is int]
+        changed = op.role == "build" and numbers != [arg for arg in op.args if type(arg) is int]
+        was = f"was {graph.short_title(op)}({', '.join(map(str, numbers))})" if changed else ""
+        self.body.append((indent + text, _note(was, _where(op.place)), [*self.pending, op.id]))
+        self.pending = []
+        for value in op.outputs:
+            for hook in graph.values[value].hooks:
+                self.body.append((f"{indent}{self.names[value]}.register_full_backward_hook({self.argument(hook)})", "", []))
+
+    def _is_inlined(self, op: Op, value: int) -> bool:
+        """An op that was added, and not recorded, joins the one statement that uses it."""
+        users = self.graph.users[value]
+        once = len(users) == 1 and users[0].inputs.count(value) == 1
+        return once and op.was is None and not self.graph.values[value].name and users[0].regions == op.regions
+
+    def _assignment(self, op: Op, used: list[tuple[int, tuple[Arg, ...]]], text: str) -> str:
+        values = self.graph.values
+        if op.role == "build":
+            layer, title = values[used[0][0]], self.graph.short_title(op)
+            calls = [call for call in self.graph.users.get(layer.id, ()) if call.role == "layer"]
+            self.modes[layer.id] = calls[0].training if calls else True
+            text += "" if self.modes[layer.id] else ".eval()"
+            text += ".requires_grad_(False)" if layer.parts and not layer.requires_grad else ""
+            return f"{self._name(layer, title.lower() if len(title) < 12 else 'layer')} = {text}"
+        if len(used) == 1:
+            return f"{self._name(values[used[0][0]], 'out')} = {text}{self._indices(used[0][1])}"
+        if all(type(key) is int for _, path in used for key in path):
+            return f"{self._pattern(op.result)} = {text}"
+        whole = self._fresh("out")
+        self.names |= {value: whole + self._indices(path) for value, path in used}
+        return f"{whole} = {text}"
+
+    def _pattern(self, result: Arg, nested: bool = False) -> str:
+        if not any(value in self.graph.users for value in refs(result)):
+            return "_"
+        if not isinstance(result, Seq):
+            return self._name(self.graph.values[refs(result)[0]], "out")
+        parts = [self._pattern(item, nested=True) for item in result.items]
+        # How many pieces a split gives changes with the sizes.
+        while parts[-2:] in (["_", "_"], ["_", "*_"]):
+            parts[-2:] = ["*_"]
+        text = ", ".join(parts) + ("," if len(parts) == 1 else "")
+        return f"({text})" if nested else text
+
+    def _set_mode(self, op: Op, indent: str) -> None:
+        if op.role == "layer" and isinstance(op.callee, Ref) and self.modes.get(op.callee.id) != op.training:
+            self.modes[op.callee.id] = op.training
+            self.body.append((f"{indent}{self.names[op.callee.id]}.{'train' if op.training else 'eval'}()", "", []))
+
+    def _expression(self, op: Op) -> str:
+        if op.form == "call":
+            return self._call(op.callee, op.args, op.kwargs)
+        first, *rest = map(self.argument, op.args)
+        first = f"({first})" if first.startswith("-") or (first[0].isdigit() and op.form != "operator") else first
+        match op.form:
+            case "method":
+                return self._call(Member(op.args[0], op.name), op.args[1:], op.kwargs)
+            case "operator":
+                return f"{first} {op.name} {self._operand(rest[0])}" if rest else op.name + first
+            case "attribute":
+                return f"{first}.{op.name}"
+            case "setattr":
+                return f"{first}.{op.name} = {rest[0]}"
+            case "getitem":
+                return f"{first}[{self._subscript(op.args[1])}]"
+            case "setitem":
+                return f"{first}[{self._subscript(op.args[1])}] = {rest[1]}"
+        return "assert " + ", ".join([f"{op.name} {first}".strip(), *rest])
+
+    def _operand(self, text: str) -> str:
+        return f"({text})" if text.startswith("2**") else text
+
+    def _subscript(self, index: Arg) -> str:
+        if isinstance(index, Seq) and index.kind == "slice":
+            start, stop, step = ("" if part is None else self.argument(part) for part in index.items)
+            return f"{start}:{stop}" + (f":{step}" if step else "")
+        if isinstance(index, Seq) and index.kind == "tuple" and index.items:
+            return ", ".join(map(self._subscript, index.items)) + ("," if len(index.items) == 1 else "")
+        return self.argument(index)
+
+    def _call(self, callee: Arg, args: tuple[Arg, ...], kwargs: Keywords) -> str:
+        if isinstance(callee, Symbol) and callee.text == "torch.jit.script" and isinstance(args[0], Definition):
+            if "jit" in args[0].source or "@script" in args[0].source:  # its decorator was lifted with it
+                return args[0].name
+        given = [*map(self.argument, args), *(f"{key}={self.argument(value)}" for key, value in kwargs)]
+        return f"{self.argument(callee)}({', '.join(given)})"
+
+    def argument(self, arg: Arg) -> str:
+        match arg:
+            case Ref():
+                owner = None if arg.id in self.names else self.graph.values[arg.id].owner
+                return self.names[arg.id] if owner is None else self._attribute(*owner)
+            case Symbol():
+                if arg.module and not _WITH_TORCH.match(arg.module) and not arg.module.startswith(_ALSO_WITH_TORCH):
+                    self.modules.add(arg.module)
+                    self.taken.add(arg.module.split(".")[0])
+                return arg.text.removeprefix("builtins.")
+            case Seq():
+                return self._sequence(arg)
+            case Call():
+                return self._call(arg.callee, arg.args, arg.kwargs)
+            case Member():
+                return f"{self.argument(arg.owner)}.{arg.name}"
+            case Definition():
+                return arg.name if arg.name.isidentifier() else "hook"
+            case Body():
+                return self.functions.get(arg.scope, "...")
+            case Opaque():
+                return "..."
+            case str():
+                return string(arg)
+        return "None" if arg is None else number(arg)
+
+    def _attribute(self, owner: int, path: str) -> str:
+        return self.names[owner] + re.sub(r"\.(\d+)(?=\.|$)", r"[\1]", "." + path)
+
+    def _sequence(self, seq: Seq) -> str:
+        if seq.kind == "dict":
+            pairs = (map(self.argument, pair.items) for pair in seq.items if isinstance(pair, Seq))
+            return "{" + ", ".join(": ".join(pair) for pair in pairs) + "}"
+        items = ", ".join(map(self.argument, seq.items))
+        if seq.kind == "tuple":
+            return f"({items}{',' if len(seq.items) == 1 else ''})"
+        return f"[{items}]" if seq.kind == "list" else f"slice({items})"
