@@ -17,6 +17,7 @@ from shapebisect.model.launch import Launch
 from shapebisect.target.cell import Cell
 from shapebisect.target.pasted import read_session
 
+_CELL_TYPES = ("code", "markdown", "raw", "heading", "html", "plaintext")
 # The tags of nbclient, nbmake and nbval. nbval also reads its own from comments.
 _SKIP = {"skip-execution", "nbval-skip"}
 _RAISES = {"raises-exception", "nbval-raises-exception"}
@@ -98,8 +99,10 @@ def _all_cells(notebook: dict[str, Any]) -> list[dict[str, Any]]:
         raise UserError("not a notebook: it has no list of cells")
     cells = [cell for sheet in sheets for cell in sheet["cells"]]
     for number, cell in enumerate(cells, 1):
-        if not isinstance(cell, dict) or not isinstance(cell.get("cell_type"), str):
-            raise UserError(f"cell {number} has no cell_type")
+        kind = cell.get("cell_type") if isinstance(cell, dict) else None
+        # To pass over a cell of an unknown type could pass a notebook whose code never ran.
+        if kind not in _CELL_TYPES:
+            raise UserError(f"cell {number} has the unknown cell_type {kind!r:.40}")
     return cells
 
 

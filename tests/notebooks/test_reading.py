@@ -63,6 +63,7 @@ def test_every_form_reads_like_the_clean_one(tmp_path, content):
         ([], "not a notebook"),
         ({"cells": 3}, "not a notebook"),
         ({"cells": [None]}, "cell 1"),
+        ({"cells": [{"cell_type": "Code", "source": "1 / 0"}]}, "unknown cell_type 'Code'"),
         ({"cells": [{"cell_type": "code", "source": [1]}]}, "cell 1"),
         ({**CLEAN, "nbformat": 5}, "format 5"),
         (notebook("x <- 1", kernelspec={"language": "R", "name": "ir"}), "in 'R'"),
