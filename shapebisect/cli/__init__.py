@@ -8,6 +8,7 @@ from shapebisect import __version__
 from shapebisect.cli.check import SkipOnBadUsage, check
 from shapebisect.cli.ci import ci
 from shapebisect.cli.env import env
+from shapebisect.cli.reduce import reduce
 from shapebisect.cli.versions import versions
 from shapebisect.model.errors import ExitCode, UserError
 
@@ -32,6 +33,7 @@ def _options(
     pass
 
 
+app.command()(reduce)
 app.command()(ci)
 app.command()(env)
 app.command()(versions)

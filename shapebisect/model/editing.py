@@ -15,7 +15,13 @@ def with_input(graph: Graph, like: Value, **changes: Any) -> tuple[Graph, Ref]:
 
 
 def with_added(
-    graph: Graph, form: Form, name: str, *args: Arg, before: int | None = None, like: Value | None = None, **rest: Any
+    graph: Graph,
+    form: Form,
+    name: str,
+    *args: Arg,
+    before: int | None = None,
+    like: Value | None = None,
+    **rest: Any,
 ) -> tuple[Graph, Op]:
     """Add an op before another, or at the end. With `like` it has a result, which is like that value."""
     result = None
@@ -31,7 +37,9 @@ def passed_through(graph: Graph, value: int, user: Op, method: str, *args: Arg) 
     """With `user` given `value.method(*args)` in place of the value."""
     where = {"before": user.id, "regions": user.regions, "scope": user.scope}
     graph, added = with_added(graph, "method", method, Ref(value), *args, like=graph.values[value], **where)  # type: ignore[arg-type]
-    return graph.with_op(graph.by_id[user.id].transformed(lambda arg: added.result if arg == Ref(value) else arg))
+    return graph.with_op(
+        graph.by_id[user.id].transformed(lambda arg: added.result if arg == Ref(value) else arg)
+    )
 
 
 def unwrapped(graph: Graph, call: Op) -> Graph | None:
@@ -45,11 +53,17 @@ def unwrapped(graph: Graph, call: Op) -> Graph | None:
     sources |= dict(zip(call.outputs, refs(body.result), strict=False))
     inside = [replace(op, scope=call.scope) for op in graph.ops if op.scope == body.scope]
     # Other calls of the same function lose it, so what they made becomes an input.
-    gone = {holder.id, *(op.id for op in inside), *(op.id for it in holder.outputs for op in graph.users.get(it, ()))}
+    gone = {
+        holder.id,
+        *(op.id for op in inside),
+        *(op.id for it in holder.outputs for op in graph.users.get(it, ())),
+    }
     if holder is call:
         gone = {holder.id, *(op.id for op in inside)}
     ops = [new for op in graph.ops for new in (inside if op.id == call.id else [] if op.id in gone else [op])]
     last = inside[-1].id if inside else 0
-    moved = {key: last if getattr(graph, key) == call.id else getattr(graph, key) for key in ("raiser", "fault")}
+    moved = {
+        key: last if getattr(graph, key) == call.id else getattr(graph, key) for key in ("raiser", "fault")
+    }
     opened = replace(graph, ops=tuple(ops), pinned=graph.pinned - {call.id, holder.id}, **moved)  # type: ignore[arg-type]
     return opened.rewired(sources)

@@ -47,7 +47,9 @@ class Failure:
         return self.kind == "nan" or gist(outcome.message) == gist(self.message)
 
 
-_RELAYED = re.compile(r"\ACaught \w+ in (?:DataLoader|replica|pin memory)[^\n]*\nOriginal Traceback.*\n[\w.]+: ", re.S)
+_RELAYED = re.compile(
+    r"\ACaught \w+ in (?:DataLoader|replica|pin memory)[^\n]*\nOriginal Traceback.*\n[\w.]+: ", re.S
+)
 _SCRIPTED = re.compile(r"\AThe following operation failed in the TorchScript interpreter.*\n[\w.]+: ", re.S)
 _NUMBER = r"-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
 _VARYING = [

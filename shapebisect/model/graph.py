@@ -10,7 +10,9 @@ from shapebisect.model.failure import Place
 from shapebisect.model.value import Value
 
 Form = Literal["call", "method", "operator", "attribute", "setattr", "getitem", "setitem", "assert"]
-Role = Literal["", "layer", "function", "wrapped", "backward", "step", "zero_grad", "build", "source", "check"]
+Role = Literal[
+    "", "layer", "function", "wrapped", "backward", "step", "zero_grad", "build", "source", "check"
+]
 Keywords = tuple[tuple[str, Arg], ...]
 MAIN_GUARD = Symbol('__name__ == "__main__"', "")
 
@@ -132,7 +134,9 @@ class Graph:
     @cached_property
     def inputs(self) -> tuple[Value, ...]:
         """The tensors that a repro must construct, in the order of their first use."""
-        return tuple(self.values[it] for it in self.users if it not in self.makers and not self.is_attribute(it))
+        return tuple(
+            self.values[it] for it in self.users if it not in self.makers and not self.is_attribute(it)
+        )
 
     @cached_property
     def kept(self) -> frozenset[int]:
@@ -186,7 +190,12 @@ class Graph:
             for value in self.by_id[current].inputs:
                 maker, is_object = self.makers.get(value), self.values[value].shape is None
                 hops = distance[current] + (not is_object and self.by_id[current].body is None)
-                if maker and value in maker.outputs and hops <= depth and hops < distance.get(maker.id, hops + 1):
+                if (
+                    maker
+                    and value in maker.outputs
+                    and hops <= depth
+                    and hops < distance.get(maker.id, hops + 1)
+                ):
                     distance[maker.id] = hops
                     todo.append(maker.id)
         return set(distance)
@@ -241,7 +250,9 @@ class Graph:
 
     def pruned(self) -> "Graph":
         """Without the ops and values that cannot bear on the failure."""
-        live = {op.id for op in self.ops if op.id in self.kept or op.role in ("backward", "step", "zero_grad")}
+        live = {
+            op.id for op in self.ops if op.id in self.kept or op.role in ("backward", "step", "zero_grad")
+        }
         while True:
             live = self.ancestors(self.by_id[it] for it in live)
             ops = [self.by_id[it] for it in live]

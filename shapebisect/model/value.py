@@ -41,7 +41,9 @@ def unpack(data: bytes, dtype: str) -> list[Number]:
     code = _CODES[dtype][0]
     flat = struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)
     if dtype == "bfloat16":  # the upper half of a float32
-        return list(struct.unpack(f"<{len(flat)}f", struct.pack(f"<{len(flat)}I", *(half << 16 for half in flat))))
+        return list(
+            struct.unpack(f"<{len(flat)}f", struct.pack(f"<{len(flat)}I", *(half << 16 for half in flat)))
+        )
     if "complex" in dtype:
         return [complex(real, imaginary) for real, imaginary in zip(flat[::2], flat[1::2], strict=True)]
     return list(flat)
@@ -78,7 +80,9 @@ class Layout:
         expanded = tuple(axis for axis, size in enumerate(shape) if size > 1 and stride[axis] == 0)
         real = [axis for axis, size in enumerate(shape) if size > 1 and stride[axis]]
         nested = sorted(real, key=lambda axis: -stride[axis])
-        gapped = any(stride[axis] != math.prod(shape[it] for it in nested[at + 1 :]) for at, axis in enumerate(nested))
+        gapped = any(
+            stride[axis] != math.prod(shape[it] for it in nested[at + 1 :]) for at, axis in enumerate(nested)
+        )
         moved = iter(nested)
         order = tuple(next(moved) if axis in real else axis for axis in range(len(shape)))
         return Layout(order if nested != real else (), expanded, gapped)
@@ -172,4 +176,6 @@ class Value:
             step *= old
         width = len(data) // self.numel
         starts = map(sum, itertools.product(*offsets[::-1]))
-        return replace(self, shape=shape, fill=Fill("data", data=b"".join(data[at : at + width] for at in starts)))
+        return replace(
+            self, shape=shape, fill=Fill("data", data=b"".join(data[at : at + width] for at in starts))
+        )

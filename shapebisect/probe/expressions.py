@@ -72,7 +72,9 @@ def _is_pure(function: Any) -> bool:
         return True
     if name.endswith("_") or name in ("save", "load", "backward", "step"):
         return False
-    lineage = type(getattr(function, "__self__", None) or function).__mro__ if not _on_tensor(function) else ()
+    lineage = (
+        type(getattr(function, "__self__", None) or function).__mro__ if not _on_tensor(function) else ()
+    )
     module = getattr(function, "__module__", None) or ""
     return (
         _on_tensor(function)
@@ -86,7 +88,9 @@ def _on_tensor(function: Any) -> bool:
     return any(kind.__name__ == "Tensor" for kind in type(getattr(function, "__self__", None)).__mro__)
 
 
-def missing_name(error: BaseException, places: Places, frame: FrameType, offset: int) -> dict[str, Any] | None:
+def missing_name(
+    error: BaseException, places: Places, frame: FrameType, offset: int
+) -> dict[str, Any] | None:
     """For a key, attribute or name that does not exist: what was asked for, and the nearest that does."""
     wanted = getattr(error, "name", None)
     if isinstance(error, KeyError) and error.args:
@@ -108,4 +112,9 @@ def missing_name(error: BaseException, places: Places, frame: FrameType, offset:
     if not isinstance(wanted, str):
         return None
     nearest = difflib.get_close_matches(wanted, names, n=1, cutoff=0.5)
-    return {"kind": kind, "wanted": wanted, "nearest": "".join(nearest), "present": names[:8] if kind == "key" else []}
+    return {
+        "kind": kind,
+        "wanted": wanted,
+        "nearest": "".join(nearest),
+        "present": names[:8] if kind == "key" else [],
+    }

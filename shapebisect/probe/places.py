@@ -83,7 +83,9 @@ class Places(dict):  # type: ignore[type-arg]
             return MACHINERY
         path = os.path.realpath(filename)
         torch_file = getattr(sys.modules.get("torch"), "__file__", None)
-        if is_under(path, PROBE_FOLDER) or (torch_file and is_under(path, os.path.dirname(os.path.realpath(torch_file)))):
+        if is_under(path, PROBE_FOLDER) or (
+            torch_file and is_under(path, os.path.dirname(os.path.realpath(torch_file)))
+        ):
             return MACHINERY
         parts = path.split(os.sep)
         if any(name in parts or name + ".py" in parts for name in self._own):

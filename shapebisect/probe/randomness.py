@@ -29,5 +29,7 @@ def remember(folder: str, repeat: bool) -> None:
             keep("torch", lambda: (torch.initial_seed(), torch.get_rng_state()), put)
 
     keep("random", random.getstate, lambda state: random.setstate((state[0], tuple(state[1]), state[2])))
-    when_imported("numpy.random", lambda it: keep("numpy", it.get_state, lambda state: it.set_state(tuple(state))))
+    when_imported(
+        "numpy.random", lambda it: keep("numpy", it.get_state, lambda state: it.set_state(tuple(state)))
+    )
     when_imported("torch", keep_torch)

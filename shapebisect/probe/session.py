@@ -35,7 +35,18 @@ def format_error(error: BaseException) -> str:
     """The traceback as Python would have printed it without the probe's frames."""
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     ours = rf'^  File "{re.escape(PROBE_FOLDER)}[^\n]*\n(?:    [^\n]*\n)*'
-    return re.sub(ours, "", text, flags=re.M)
+    detours = r"^  File [^\n]*(?:in handle_torch_function\n|\n    return handle_torch_function\(.*\n)(?:    [^\n]*\n)*"
+    return re.sub(f"{ours}|{detours}", "", text, flags=re.M)
+
+
+def _phase_by_frames(failure: dict[str, Any], frames: list[tuple[FrameType, int]]) -> str:
+    """The phase of a run that could not be traced."""
+    modules = " ".join(str(frame.f_globals.get("__name__")) for frame, _ in frames)
+    phases = (("torch.autograd", "backward"), ("torch.optim", "optimizer"), ("torch.utils.data", "data"))
+    in_torch = failure["error"] == "RuntimeError" or "torch" in modules
+    return next(
+        (phase for module, phase in phases if module in modules), "forward" if in_torch else failure["phase"]
+    )
 
 
 class Session:
@@ -47,6 +58,8 @@ class Session:
         self.untraced = ""
         self.captures = 0
         self.ended = False
+        self.beats = 0
+        """Progress that is no tensor op, such as the end of a cell."""
         self._written: set[str] = set()
         self._logged: tuple[BaseException, int] | None = None
         self._busy = False
@@ -86,7 +99,7 @@ class Session:
         self.child, self.captures = True, 0
 
     def _progress(self) -> int:
-        return int(self.tracer.recorder.ticks) if self.tracer else 0
+        return self.beats + (int(self.tracer.recorder.ticks) if self.tracer else 0)
 
     def _watch_logged_errors(self) -> None:
         """Whoever logs or relays an exception formats it first: a logger, Hydra, a worker, a spawned rank."""
@@ -128,7 +141,12 @@ class Session:
         frames = frames_of(error.__traceback__)
         if frames:  # a caught exception's traceback starts only at the frame that caught it
             frames = frames_above(frames[0][0].f_back) + frames
-        failure = {"kind": "exception", "phase": "python", "error": type(error).__name__, "message": str(error)}
+        failure = {
+            "kind": "exception",
+            "phase": "python",
+            "error": type(error).__name__,
+            "message": str(error),
+        }
         self._write(failure, frames, error, {})
 
     def _underlying(self, error: BaseException) -> BaseException:
@@ -153,8 +171,14 @@ class Session:
 
     def _frame_at_work(self, thread: int | None) -> FrameType | None:
         frames = sys._current_frames()
-        candidates = [frames.get(thread or 0), frames.get(threading.main_thread().ident or 0), *frames.values()]
-        running = [frame for frame in candidates if frame and self.tracer and self.tracer.is_running_op(frame)]
+        candidates = [
+            frames.get(thread or 0),
+            frames.get(threading.main_thread().ident or 0),
+            *frames.values(),
+        ]
+        running = [
+            frame for frame in candidates if frame and self.tracer and self.tracer.is_running_op(frame)
+        ]
         ours = [frame for frame in candidates if frame and self.places.user_stack(self.places.sites(frame))]
         return (running or ours or candidates)[0]
 
@@ -234,6 +258,8 @@ class Session:
                 if os.environ.get("SHAPEBISECT_DEBUG"):
                     traceback.print_exc()
                 header["untraced"] = f"the trace could not be saved ({type(problem).__name__}: {problem})"
+        if "trace" not in header and "torch" in sys.modules:
+            failure["phase"] = _phase_by_frames(failure, frames)
         if "torch" in sys.modules:
             with contextlib.suppress(Exception):
                 header["torch"] = torch_facts(sys.modules["torch"])

@@ -7,7 +7,19 @@ import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from shapebisect.model.argument import Arg, Body, Call, Definition, Member, Opaque, Ref, Seq, Symbol, paths, refs
+from shapebisect.model.argument import (
+    Arg,
+    Body,
+    Call,
+    Definition,
+    Member,
+    Opaque,
+    Ref,
+    Seq,
+    Symbol,
+    paths,
+    refs,
+)
 from shapebisect.model.failure import Place
 from shapebisect.model.graph import Graph, Keywords, Op
 from shapebisect.model.outcome import Program
@@ -16,8 +28,17 @@ from shapebisect.render.tensors import construct, needs_file, number, shape_text
 from shapebisect.render.twin import unfolded
 
 _RANDOM = re.compile(r"rand|ropout|bernoulli|multinomial|normal_?$|uniform_|poisson|gumbel|rrelu|sample")
-_WITH_TORCH = re.compile(r"torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops)\b.*)?$")
-_ALSO_WITH_TORCH = ("torch.utils.data", "torch.distributions", "torch.backends", "torch._VF", "torch._C", "builtins")
+_WITH_TORCH = re.compile(
+    r"torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops)\b.*)?$"
+)
+_ALSO_WITH_TORCH = (
+    "torch.utils.data",
+    "torch.distributions",
+    "torch.backends",
+    "torch._VF",
+    "torch._C",
+    "builtins",
+)
 _RESERVED = {"torch", "numpy", "copy", *keyword.kwlist, *dir(builtins)} - {"input"}
 
 
@@ -78,10 +99,14 @@ class _Writer:
         self.graph = graph
         self.names: dict[int, str] = {}
         self.modules = {"torch"}
-        self.definitions = {node.source: None for op in graph.ops for node in op.nodes if isinstance(node, Definition)}
+        self.definitions = {
+            node.source: None for op in graph.ops for node in op.nodes if isinstance(node, Definition)
+        }
         self.hooks = [hook for op in graph.ops for it in op.outputs for hook in graph.values[it].hooks]
         self.definitions |= {hook.source: None for hook in self.hooks if isinstance(hook, Definition)}
-        self.taken = _RESERVED | set(re.findall(r"^(?:class |def |import |from \S+ import )?(\w+)", "\n".join(self.definitions), re.M))
+        self.taken = _RESERVED | set(
+            re.findall(r"^(?:class |def |import |from \S+ import )?(\w+)", "\n".join(self.definitions), re.M)
+        )
         self.taken |= set(re.findall(r" as (\w+)", "\n".join(self.definitions)))
         self.body: list[tuple[str, str, list[int]]] = []
         self.files: list[tuple[str, bytes]] = []
@@ -114,7 +139,11 @@ class _Writer:
             imports |= {line for line in lines if line.startswith(("import ", "from "))}
             rest = "\n".join(line for line in lines if not line.startswith(("import ", "from ")))
             blocks += ["", "", *rest.strip().splitlines()]
-        return [*sorted(imports, key=lambda line: (line[0] == "f", line)), *blocks, *[""] * (2 if blocks else 1)]
+        return [
+            *sorted(imports, key=lambda line: (line[0] == "f", line)),
+            *blocks,
+            *[""] * (2 if blocks else 1),
+        ]
 
     def _is_random(self) -> bool:
         graph = self.graph
@@ -167,21 +196,31 @@ class _Writer:
         entered: tuple[Arg, ...] = ()
         for op in ops:
             regions = entered if op.role == "build" else tuple(it for it in op.regions if it not in outer)
-            shared = next((at for at, pair in enumerate(zip(entered, regions, strict=False)) if pair[0] != pair[1]), None)
+            shared = next(
+                (at for at, pair in enumerate(zip(entered, regions, strict=False)) if pair[0] != pair[1]),
+                None,
+            )
             for depth in range(min(len(entered), len(regions)) if shared is None else shared, len(regions)):
                 opener = "if" if isinstance(regions[depth], Symbol) else "with"
-                self.body.append((f"{indent}{'    ' * depth}{opener} {self.argument(regions[depth])}:", "", []))
+                self.body.append(
+                    (f"{indent}{'    ' * depth}{opener} {self.argument(regions[depth])}:", "", [])
+                )
             entered = regions
             inner = indent + "    " * len(regions)
             if op.body is not None:
                 callers = [user for value in op.outputs for user in self.graph.users.get(value, ())]
-                self._function(op.body, inner, (callers[-1] if op.role == "build" and callers else op).regions)
+                self._function(
+                    op.body, inner, (callers[-1] if op.role == "build" and callers else op).regions
+                )
             self._statement(op, inner)
 
     def _function(self, body: Body, indent: str, outer: tuple[Arg, ...]) -> None:
         name = self.functions[body.scope] = self._fresh("fn")
         values, inner = self.graph.values, indent + "    "
-        params = [self._name(values[it.id], "x") if isinstance(it, Ref) else self._fresh("arg") for it in body.params]
+        params = [
+            self._name(values[it.id], "x") if isinstance(it, Ref) else self._fresh("arg")
+            for it in body.params
+        ]
         self.body += [("", "", [])] * (not indent and bool(self.body))
         self.body.append((f"{indent}def {name}({', '.join(params)}):", "", []))
         for param, structure in zip(params, body.params, strict=True):
@@ -203,7 +242,9 @@ class _Writer:
         if op.renames:
             self.names |= dict.fromkeys(op.outputs, self.argument(op.args[0]))
         elif len(used) == 1 and self._is_inlined(op, used[0][0]):
-            self.names[used[0][0]] = (f"({text})" if op.form == "operator" else text) + self._indices(used[0][1])
+            self.names[used[0][0]] = (f"({text})" if op.form == "operator" else text) + self._indices(
+                used[0][1]
+            )
             self.pending.append(op.id)
             return
         elif used or op.role == "build":
@@ -215,13 +256,21 @@ class _Writer:
         self.pending = []
         for value in op.outputs:
             for hook in graph.values[value].hooks:
-                self.body.append((f"{indent}{self.names[value]}.register_full_backward_hook({self.argument(hook)})", "", []))
+                self.body.append(
+                    (
+                        f"{indent}{self.names[value]}.register_full_backward_hook({self.argument(hook)})",
+                        "",
+                        [],
+                    )
+                )
 
     def _is_inlined(self, op: Op, value: int) -> bool:
         """An op that was added, and not recorded, joins the one statement that uses it."""
         users = self.graph.users[value]
         once = len(users) == 1 and users[0].inputs.count(value) == 1
-        return once and op.was is None and not self.graph.values[value].name and users[0].regions == op.regions
+        return (
+            once and op.was is None and not self.graph.values[value].name and users[0].regions == op.regions
+        )
 
     def _assignment(self, op: Op, used: list[tuple[int, tuple[Arg, ...]]], text: str) -> str:
         values = self.graph.values
@@ -255,13 +304,17 @@ class _Writer:
     def _set_mode(self, op: Op, indent: str) -> None:
         if op.role == "layer" and isinstance(op.callee, Ref) and self.modes.get(op.callee.id) != op.training:
             self.modes[op.callee.id] = op.training
-            self.body.append((f"{indent}{self.names[op.callee.id]}.{'train' if op.training else 'eval'}()", "", []))
+            self.body.append(
+                (f"{indent}{self.names[op.callee.id]}.{'train' if op.training else 'eval'}()", "", [])
+            )
 
     def _expression(self, op: Op) -> str:
         if op.form == "call":
             return self._call(op.callee, op.args, op.kwargs)
         first, *rest = map(self.argument, op.args)
-        first = f"({first})" if first.startswith("-") or (first[0].isdigit() and op.form != "operator") else first
+        first = (
+            f"({first})" if first.startswith("-") or (first[0].isdigit() and op.form != "operator") else first
+        )
         match op.form:
             case "method":
                 return self._call(Member(op.args[0], op.name), op.args[1:], op.kwargs)
@@ -289,7 +342,11 @@ class _Writer:
         return self.argument(index)
 
     def _call(self, callee: Arg, args: tuple[Arg, ...], kwargs: Keywords) -> str:
-        if isinstance(callee, Symbol) and callee.text == "torch.jit.script" and isinstance(args[0], Definition):
+        if (
+            isinstance(callee, Symbol)
+            and callee.text == "torch.jit.script"
+            and isinstance(args[0], Definition)
+        ):
             if "jit" in args[0].source or "@script" in args[0].source:  # its decorator was lifted with it
                 return args[0].name
         given = [*map(self.argument, args), *(f"{key}={self.argument(value)}" for key, value in kwargs)]
@@ -301,7 +358,11 @@ class _Writer:
                 owner = None if arg.id in self.names else self.graph.values[arg.id].owner
                 return self.names[arg.id] if owner is None else self._attribute(*owner)
             case Symbol():
-                if arg.module and not _WITH_TORCH.match(arg.module) and not arg.module.startswith(_ALSO_WITH_TORCH):
+                if (
+                    arg.module
+                    and not _WITH_TORCH.match(arg.module)
+                    and not arg.module.startswith(_ALSO_WITH_TORCH)
+                ):
                     self.modules.add(arg.module)
                     self.taken.add(arg.module.split(".")[0])
                 return arg.text.removeprefix("builtins.")

@@ -85,7 +85,9 @@ def _constructor(value: Value, shape: Shape, options: list[str]) -> str:
     else:
         call = f"full({shape_text(shape)}, {_element(fill.number, value.dtype)}"
     dtype = "long" if value.dtype == "int64" else value.dtype
-    return "torch." + ", ".join([call, *([f"dtype=torch.{dtype}"] * (value.dtype != inferred)), *options]) + ")"
+    return (
+        "torch." + ", ".join([call, *([f"dtype=torch.{dtype}"] * (value.dtype != inferred)), *options]) + ")"
+    )
 
 
 def _literal(numbers: list[Number], shape: Shape, dtype: str) -> str:
@@ -103,5 +105,8 @@ def _element(value: Number, dtype: str) -> str:
     if dtype != "float64" and math.isfinite(value) and abs(value) < 3.4e38:
         # The fewest digits that give the same float32.
         shorter = (float(f"{value:.{digits}g}") for digits in range(1, 10))
-        value = next((it for it in shorter if abs(it) < 3.4e38 and struct.pack("f", it) == struct.pack("f", value)), value)
+        value = next(
+            (it for it in shorter if abs(it) < 3.4e38 and struct.pack("f", it) == struct.pack("f", value)),
+            value,
+        )
     return number(value)

@@ -18,7 +18,9 @@ def reference_side(graph: Graph, contrast: Contrast) -> Graph:
         case "keyword" if contrast.subject in graph.by_id:
             return graph.with_op(graph.by_id[contrast.subject].with_keyword(contrast.name, contrast.other))
         case "regions":
-            return graph.with_ops(replace(op, regions=contrast.regions) if op in ops else op for op in graph.ops)
+            return graph.with_ops(
+                replace(op, regions=contrast.regions) if op in ops else op for op in graph.ops
+            )
         case "training":
             return graph.with_ops(replace(op, training=not op.training) for op in graph.ops)
         case "compile":
@@ -38,7 +40,9 @@ def _converted(graph: Graph, ops: list[Op], method: str) -> Graph:
             graph = passed_through(graph, value, op, method)
         if op.role == "layer" and isinstance(op.callee, Ref):
             like = replace(graph.values[op.callee.id], hooks=())
-            graph, copied = with_added(graph, "call", "copy.deepcopy", op.callee, before=op.id, like=like, module="copy")
+            graph, copied = with_added(
+                graph, "call", "copy.deepcopy", op.callee, before=op.id, like=like, module="copy"
+            )
             graph = graph.with_op(replace(graph.by_id[op.id], callee=copied.result, role=""))
             graph = passed_through(graph, copied.outputs[0], graph.by_id[op.id], method)
     return graph
@@ -53,11 +57,15 @@ def unfolded(graph: Graph, control: bool = False) -> Graph:
     offset = max(first.next_id, reference.next_id)
     changed = {it.id for op in reference.ops for it in reference.tensors(op.writes) if op.form != "setattr"}
     changed |= {it.id for op in reference.ops if op.role == "step" for it in reference.reads(op)}
-    layers = {op.id for op in reference.ops if op.role == "build" and op == first.by_id.get(op.id) and not op.body}
+    layers = {
+        op.id for op in reference.ops if op.role == "build" and op == first.by_id.get(op.id) and not op.body
+    }
     layers -= {op.id for op in reference.ops if changed.intersection(op.inputs)}
     own = [op for op in reference.ops if op.id not in layers and op.id != graph.raiser]
     copied = [value for value in reference.inputs if value.id in changed]
-    moved = {it for it, op in reference.makers.items() if op.id not in layers} | {value.id for value in copied}
+    moved = {it for it, op in reference.makers.items() if op.id not in layers} | {
+        value.id for value in copied
+    }
 
     def move(arg: Arg) -> Arg:
         if isinstance(arg, Body):
@@ -67,13 +75,28 @@ def unfolded(graph: Graph, control: bool = False) -> Graph:
     def second(op: Op) -> Op:
         writes = tuple(refs(*(move(Ref(it)) for it in op.writes)))
         scope = op.scope and op.scope + offset
-        return replace(op.transformed(move), id=op.id + offset, result=transform(op.result, move), writes=writes, scope=scope)
+        return replace(
+            op.transformed(move),
+            id=op.id + offset,
+            result=transform(op.result, move),
+            writes=writes,
+            scope=scope,
+        )
 
     values = [replace(reference.values[it], id=it + offset, storage=it + offset) for it in moved]
     copies = []
     for value in copied:
         source = Call(Symbol("torch.detach"), (Ref(value.id),)) if value.requires_grad else Ref(value.id)
-        copies.append(Op(value.id + 2 * offset, "method", "clone", args=(source,), result=Ref(value.id + offset), was=()))
+        copies.append(
+            Op(
+                value.id + 2 * offset,
+                "method",
+                "clone",
+                args=(source,),
+                result=Ref(value.id + offset),
+                was=(),
+            )
+        )
     actual, expected = check.args[0], transform(reference.by_id[graph.raiser].args[0], move)
     sides = [op for op in first.ops if op.id != graph.raiser] + [second(op) for op in own]
     if graph.contrast.kind in ("dtype", "device"):

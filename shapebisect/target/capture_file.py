@@ -68,7 +68,9 @@ class _Reader:
     def trace(self) -> Trace:
         raw = self.raw
         values = {value["id"]: self._value(value) for value in raw["values"]}
-        graph = Graph(tuple(map(self._op, raw["ops"])), values, switches=tuple(map(_argument, raw["switches"])))
+        graph = Graph(
+            tuple(map(self._op, raw["ops"])), values, switches=tuple(map(_argument, raw["switches"]))
+        )
         if not graph.users.keys() <= values.keys():
             raise ValueError
         return Trace(
@@ -100,7 +102,13 @@ class _Reader:
     def _batch(self, raw: Json) -> Batch:
         loader, item = (next(iter(self._stack(raw[key])), None) for key in ("stack", "item_stack"))
         return Batch(
-            raw["number"], tuple(raw["indices"] or ()), loader, item, raw["length"], raw["batch_size"], raw["drop_last"]
+            raw["number"],
+            tuple(raw["indices"] or ()),
+            loader,
+            item,
+            raw["length"],
+            raw["batch_size"],
+            raw["drop_last"],
         )
 
     def _op(self, raw: Json) -> Op:

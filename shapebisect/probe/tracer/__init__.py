@@ -63,7 +63,7 @@ class Tracer:
         else:
             if self.comparison is not None:
                 self.comparison.active, recorder.inspector = False, None
-            recorder.doze(recorder.dozing or recorder.may_doze())
+            recorder.doze(not plan.get("awake") and (recorder.dozing or recorder.may_doze()))
 
     def _swapping(self, swap: Any) -> Any:
         def swapping(first: Any, second: Any) -> None:

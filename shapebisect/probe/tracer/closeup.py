@@ -86,7 +86,9 @@ class CloseUp(Inspector, Watcher):
         self._incoming[number] = incoming
         before = self._node_trails.pop(node, [])
         for (following, _), gradient in zip(node.next_functions, outgoing):
-            trail = _follow(gradient, number, before) if following is not None and gradient is not None else None
+            trail = (
+                _follow(gradient, number, before) if following is not None and gradient is not None else None
+            )
             if trail is not None:
                 self._node_trails.setdefault(following, []).append(trail)
                 if hasattr(following, "variable") and trail.nan is not None:

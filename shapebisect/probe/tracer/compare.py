@@ -27,8 +27,28 @@ SHARE_OF_SCALE = {torch.float64: 1e-6, torch.complex128: 1e-6, torch.float16: 0.
 SHARE_IN_FLOAT32 = 0.01
 """Wide enough for TF32 and for kernels that approximate."""
 GROSS = 0.25
-MANY_RIGHT_ANSWERS = ("empty", "svd", "eig", "qr", "lstsq", "as_strided", "resize", "set_", "unique", "__get__")
-NOT_COMPUTATION = ("__set__", "register_hook", "retain_grad", "requires_grad_", "size", "dim", "item", "detach")
+MANY_RIGHT_ANSWERS = (
+    "empty",
+    "svd",
+    "eig",
+    "qr",
+    "lstsq",
+    "as_strided",
+    "resize",
+    "set_",
+    "unique",
+    "__get__",
+)
+NOT_COMPUTATION = (
+    "__set__",
+    "register_hook",
+    "retain_grad",
+    "requires_grad_",
+    "size",
+    "dim",
+    "item",
+    "detach",
+)
 
 
 def _distance(left: Tensor, right: Tensor) -> float:
@@ -54,7 +74,9 @@ def error_of(actual: Tensor, same_dtype: Tensor, wide: Tensor, scale: float, sha
         return 0.0
     error = _distance(actual, wide)
     share = max(share, SHARE_OF_SCALE.get(actual.dtype, SHARE_IN_FLOAT32))
-    allowed = TIMES_THE_PLAIN_ERROR * _distance(same_dtype, wide) + share * scale + torch.finfo(actual.dtype).tiny
+    allowed = (
+        TIMES_THE_PLAIN_ERROR * _distance(same_dtype, wide) + share * scale + torch.finfo(actual.dtype).tiny
+    )
     return error if error > allowed else 0.0
 
 
@@ -113,9 +135,14 @@ class Comparison(Inspector, Watcher):
 
             def nudged(tensor: Tensor, sign: int = sign) -> Tensor:
                 wide = exact(tensor)
-                return wide * (1 + sign * 4 * info.eps * torch.rand(wide.shape)) if _is_inexact(wide) else wide
+                return (
+                    wide * (1 + sign * 4 * info.eps * torch.rand(wide.shape)) if _is_inexact(wide) else wide
+                )
 
-            if _distance(Replay(nudged).run(call, args, kwargs).outputs[0], right) > error / TIMES_THE_PLAIN_ERROR:
+            if (
+                _distance(Replay(nudged).run(call, args, kwargs).outputs[0], right)
+                > error / TIMES_THE_PLAIN_ERROR
+            ):
                 return 0.0
         return error
 
@@ -137,7 +164,9 @@ class Comparison(Inspector, Watcher):
                 replays = (same, same_dtype, wide)
                 output.register_hook(functools.partial(self._check_gradient, op, index, replays, kept, share))
 
-    def _check_gradient(self, op: Op, index: int, replays: Any, kept: Any, share: float, gradient: Any) -> None:
+    def _check_gradient(
+        self, op: Op, index: int, replays: Any, kept: Any, share: float, gradient: Any
+    ) -> None:
         if gradient is None or not self.active or gradient.is_sparse or not gradient.isfinite().all():
             return
         try:
@@ -154,7 +183,9 @@ class Comparison(Inspector, Watcher):
                 ]
         except RuntimeError:
             return
-        triples = [triple for triple in zip(*found) if all(it is not None and not it.is_sparse for it in triple)]
+        triples = [
+            triple for triple in zip(*found) if all(it is not None and not it.is_sparse for it in triple)
+        ]
         for actual, same_dtype, wide in triples:
             error = error_of(actual, same_dtype, wide, max(_scale(wide), 0.1 * _scale(gradient)), share)
             if error:

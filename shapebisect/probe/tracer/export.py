@@ -43,7 +43,10 @@ def relevant(window: list[Op], roots: list[Op], step: int) -> list[Op]:
         op
         for op in window
         if op.step >= first
-        and (op.form in ("backward", "optimizer") or any(value.storage in storages for value in values_in(op.writes)))
+        and (
+            op.form in ("backward", "optimizer")
+            or any(value.storage in storages for value in values_in(op.writes))
+        )
     ]
     chosen = {op.id for op in (*recent, *needed, *effects)}
     in_window = {op.id for op in window}
@@ -137,7 +140,11 @@ class Exporter:
         if value.id in self.values:
             return value.id
         thing = value.alive and value.alive()
-        entry = self.values[value.id] = {"id": value.id, "storage": value.storage, "stack": self.stack(value.sites)}
+        entry = self.values[value.id] = {
+            "id": value.id,
+            "storage": value.storage,
+            "stack": self.stack(value.sites),
+        }
         entry.update(name=value.name, path=self.paths.get(id(thing), ""), requires_grad=value.requires_grad)
         if value.shape is not None:
             entry.update(
@@ -191,7 +198,11 @@ class Exporter:
                 self.blobs.append(ctypes.string_at(dense.data_ptr(), size))
                 entry["data"] = [self._bytes, size]
                 self._bytes += size
-        except (RuntimeError, TypeError, ValueError):  # on the meta device, escaped from vmap, on a spoiled GPU
+        except (
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ):  # on the meta device, escaped from vmap, on a spoiled GPU
             pass
 
     def encode(self, thing: Any) -> Any:
@@ -241,7 +252,11 @@ class Exporter:
 
     def _definition(self, thing: Any) -> dict[str, Any] | None:
         """Where the user defined this function or class, if they did."""
-        members = [getattr(it, "__func__", it) for it in vars(thing).values()] if inspect.isclass(thing) else [thing]
+        members = (
+            [getattr(it, "__func__", it) for it in vars(thing).values()]
+            if inspect.isclass(thing)
+            else [thing]
+        )
         for member in members:
             code = inspect.unwrap(member).__code__ if inspect.isfunction(member) else None
             if code is not None and self.places[code.co_filename] == USER:

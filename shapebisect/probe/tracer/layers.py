@@ -62,7 +62,9 @@ def _parameters(function: Any) -> Any:
 
 
 def is_default(value: Any, default: Any) -> bool:
-    return value is default or (type(value) is type(default) and type(value) in (*SCALARS, tuple) and value == default)
+    return value is default or (
+        type(value) is type(default) and type(value) in (*SCALARS, tuple) and value == default
+    )
 
 
 class Layers:
@@ -125,7 +127,9 @@ class Layers:
             special = self.special.get(module)
             self._depth += 1
             try:
-                return special(call.__get__(module), args, kwargs) if special else call(module, *args, **kwargs)
+                return (
+                    special(call.__get__(module), args, kwargs) if special else call(module, *args, **kwargs)
+                )
             finally:
                 self._depth -= 1
 
@@ -161,7 +165,9 @@ class Layers:
             if key not in ("dtype", "device")
         }
         state = [*module.named_parameters(), *module.named_buffers()]
-        value = self.recorder.object_value(Op(next(tensors.numbers), "call", recipe.target, recipe.args, kwargs, recipe.sites))
+        value = self.recorder.object_value(
+            Op(next(tensors.numbers), "call", recipe.target, recipe.args, kwargs, recipe.sites)
+        )
         value.alive = weakref.ref(module)
         value.requires_grad = any(tensor.requires_grad for _, tensor in state)
         floating = [tensor for _, tensor in state if tensor.is_floating_point()]
@@ -172,7 +178,9 @@ class Layers:
             part.requires_grad = tensor.requires_grad
         for name, parameter in module.named_parameters():
             part = tensors.value_of(parameter)
-            if part.owner is None or part.owner[0].alive is value.alive:  # a tied weight keeps its first layer
+            if (
+                part.owner is None or part.owner[0].alive is value.alive
+            ):  # a tied weight keeps its first layer
                 # How it was initialised is the layer's business.
                 part.owner, part.op, part.sites = (value, name), 0, recipe.sites
                 part.storage = next(tensors.numbers)

@@ -133,8 +133,12 @@ class Loaders:
             return self._collate(batch, **kwargs)
         with self.recorder.switched(False):
             items = self.recorder.tensors.freeze(list(batch))
-            loader = Construct(Named("torch.utils.data.DataLoader"), items, batch_size=len(batch), num_workers=1)
-            return self.recorder.run(self._collate, "call", Named("builtins.list"), (batch,), kwargs, ((loader,), {}))
+            loader = Construct(
+                Named("torch.utils.data.DataLoader"), items, batch_size=len(batch), num_workers=1
+            )
+            return self.recorder.run(
+                self._collate, "call", Named("builtins.list"), (batch,), kwargs, ((loader,), {})
+            )
 
 
 def _outstanding(iterator: Any) -> int:

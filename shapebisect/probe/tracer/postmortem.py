@@ -39,7 +39,9 @@ def op_frames(frames: list[tuple[FrameType, int]]) -> list[FrameType]:
 
 
 class PostMortem:
-    def __init__(self, tracer: Any, failure: dict[str, Any], frames: Any, error: Any, facts: dict[str, Any]) -> None:
+    def __init__(
+        self, tracer: Any, failure: dict[str, Any], frames: Any, error: Any, facts: dict[str, Any]
+    ) -> None:
         self.tracer, self.failure, self.frames, self.error, self.facts = tracer, failure, frames, error, facts
         self.recorder: Recorder = tracer.recorder
         self.places = tracer.session.places
@@ -82,7 +84,12 @@ class PostMortem:
             overflowed=len(window) == self.recorder.ops.maxlen,
         )
         out = self.out
-        trace = {"ops": out.ops, "values": list(out.values.values()), "places": out.place_list, "batches": out.batches}
+        trace = {
+            "ops": out.ops,
+            "values": list(out.values.values()),
+            "places": out.place_list,
+            "batches": out.batches,
+        }
         return {**trace, **self.notes}, out.blobs
 
     def _find_raiser(self) -> None:
@@ -96,7 +103,9 @@ class PostMortem:
         if raiser is not None and raiser.form == "backward":
             phase, self.fault = "backward", self.tracer.training.op_of_node(self.tracer.training.node)
             self.notes["in_backward"] = self.places.user_stack(self._sites_below(op_frames(self.frames)[-1]))
-        elif raiser is not None and (inputs_of(raiser) or raiser.form != "getitem" and self._names_torch(raiser)):
+        elif raiser is not None and (
+            inputs_of(raiser) or raiser.form != "getitem" and self._names_torch(raiser)
+        ):
             phase = "optimizer" if raiser.form == "optimizer" else "forward"
         if type(self.error).__module__.startswith(("torch._dynamo", "torch._inductor")):
             phase = "compile"
@@ -105,7 +114,11 @@ class PostMortem:
         self.failure["phase"] = phase
         message = self.failure["message"]
         compared = raiser is not None and raiser.target == "torch.testing.assert_close"
-        if raiser is not None and compared and ("Mismatched elements" in message or "Scalars are not" in message):
+        if (
+            raiser is not None
+            and compared
+            and ("Mismatched elements" in message or "Scalars are not" in message)
+        ):
             self.failure["kind"], raiser.role = "mismatch", "check"
         elif self.failure["error"] == "GradcheckError":
             self.failure["kind"], self.failure["phase"] = "mismatch", "backward"
@@ -133,7 +146,9 @@ class PostMortem:
         if isinstance(self.error, (OSError, ImportError)):
             return None
         nearest = (self.facts.get("missing") or {}).get("nearest", "")
-        op = Statements(self.recorder, self.places, self.tracer.layers.closed).failing_op(self.frames, nearest)
+        op = Statements(self.recorder, self.places, self.tracer.layers.closed).failing_op(
+            self.frames, nearest
+        )
         if op is not None:
             op.regions = self.recorder.ops[-1].regions if self.recorder.ops and inputs_of(op) else ()
             self.recorder.ops.append(op)
@@ -233,12 +248,18 @@ class PostMortem:
         fault = self.fault
         if fault is None or not fault.sites:
             return []
-        same = [op for op in window if op is not fault and op.sites[:1] == fault.sites[:1] and op.target == fault.target]
+        same = [
+            op
+            for op in window
+            if op is not fault and op.sites[:1] == fault.sites[:1] and op.target == fault.target
+        ]
         return [
             {
                 "step": op.step,
                 "stack": self.out.stack(op.sites),
-                "shapes": [list(map(int, it.shape)) for it in values_in((op.args, op.kwargs)) if it.shape is not None],
+                "shapes": [
+                    list(map(int, it.shape)) for it in values_in((op.args, op.kwargs)) if it.shape is not None
+                ],
             }
             for op in same[-EARLIER_CALLS:]
             if op.id < fault.id and op.result is not None
@@ -247,7 +268,11 @@ class PostMortem:
     def _item_being_read(self) -> int | None:
         for frame, _ in reversed(self.frames):
             code = frame.f_code
-            if code.co_name == "__getitem__" and code.co_argcount == 2 and self.places[code.co_filename] == USER:
+            if (
+                code.co_name == "__getitem__"
+                and code.co_argcount == 2
+                and self.places[code.co_filename] == USER
+            ):
                 with contextlib.suppress(Exception):
                     return int(frame.f_locals[code.co_varnames[1]])
         return None
@@ -257,8 +282,12 @@ class PostMortem:
         if "out of memory" not in message and "can't allocate memory" not in message:
             return []
         alive = [value for value in self.recorder.tensors.known.values() if value.alive() is not None]
-        owners = sorted((value for value in alive if value.shape and value.alive()._base is None), key=_bytes_of)
-        return [{"value": self.out.value(value), "bytes": _bytes_of(value)} for value in owners[::-1][:LARGEST]]
+        owners = sorted(
+            (value for value in alive if value.shape and value.alive()._base is None), key=_bytes_of
+        )
+        return [
+            {"value": self.out.value(value), "bytes": _bytes_of(value)} for value in owners[::-1][:LARGEST]
+        ]
 
 
 def _bytes_of(value: Value) -> int:

@@ -27,7 +27,9 @@ DOZE_ABOVE_OPS_PER_SECOND = 4000
 """Recording an op takes about 25 µs, so above this rate it costs more than a tenth of the run."""
 
 ASSIGNMENTS = frozenset({"__setitem__", "__set__"})
-AUGMENTED = frozenset(f"__i{name}__" for name in "add sub mul div truediv floordiv mod pow and or xor".split())
+AUGMENTED = frozenset(
+    f"__i{name}__" for name in "add sub mul div truediv floordiv mod pow and or xor".split()
+)
 EFFECTS = ASSIGNMENTS | {"register_hook", "retain_grad"}
 VERDICTS = frozenset({"allclose", "equal", "__bool__"})
 SOURCES = frozenset({"tensor", "as_tensor", "asarray", "from_numpy", "new_tensor"})
@@ -145,7 +147,9 @@ class Recorder:
             name in ASSIGNMENTS
             or name in AUGMENTED
             or (name[-1:] == "_" and name[-2:] != "__")
-            or (result is subject and (kwargs.get("inplace") or (form == "layer" and _works_in_place(target))))
+            or (
+                result is subject and (kwargs.get("inplace") or (form == "layer" and _works_in_place(target)))
+            )
         )
         if result is subject and form == "torch" and not in_place:  # such as contiguous() with nothing to do
             return None
@@ -166,7 +170,11 @@ class Recorder:
             if changed is not None:
                 op.writes = self.tensors.freeze(changed)
             elif isinstance(op.result, Value) and op.args and isinstance(op.args[0], Value):
-                if result is subject or name == "detach" or (name == "__get__" and target.__self__.__name__ == "data"):
+                if (
+                    result is subject
+                    or name == "detach"
+                    or (name == "__get__" and target.__self__.__name__ == "data")
+                ):
                     op.result.storage = op.args[0].storage
         self.ops.append(op)
         self.recorded += 1

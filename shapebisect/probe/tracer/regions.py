@@ -23,7 +23,9 @@ def current_regions() -> tuple[Construct, ...]:
     if not _grad_enabled():
         regions += INFERENCE if torch.is_inference_mode_enabled() else NO_GRAD
     if _any_autocast():
-        regions += tuple(Construct(Named("torch.autocast"), device, dtype=dtype) for device, dtype in _autocasts())
+        regions += tuple(
+            Construct(Named("torch.autocast"), device, dtype=dtype) for device, dtype in _autocasts()
+        )
     return regions
 
 
@@ -48,7 +50,9 @@ def reentered(regions: tuple[Construct, ...]) -> Iterator[None]:
         stack.enter_context(torch.enable_grad())
         for region in regions:
             if region is not DUAL[0]:
-                stack.enter_context(getattr(torch, region.callee.split(".")[1])(*region.args, **region.kwargs))
+                stack.enter_context(
+                    getattr(torch, region.callee.split(".")[1])(*region.args, **region.kwargs)
+                )
         yield
 
 

@@ -32,7 +32,9 @@ _BINARY = {
     ">>": "rshift",
 }
 _OTHERS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "-": "neg", "~": "invert"}
-PLAIN = {name: symbol for table in (_BINARY, _OTHERS) for symbol, names in table.items() for name in names.split()}
+PLAIN = {
+    name: symbol for table in (_BINARY, _OTHERS) for symbol, names in table.items() for name in names.split()
+}
 _SUBMODULES = "nn.functional linalg fft special sparse nn.init autograd nested distributed _C._nn"
 NAMESPACES = ("torch", *(f"torch.{name}" for name in _SUBMODULES.split()))
 

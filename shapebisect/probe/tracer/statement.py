@@ -43,7 +43,9 @@ class Statements:
             try:
                 form, target, args, kwargs = self._parts(failing_node(self.places, frame, offset), frame)
                 if form == "getitem" and isinstance(args[0], dict):
-                    args[0] = {key: args[0][key] for key in ([nearest_key] if nearest_key else list(args[0])[:1])}
+                    args[0] = {
+                        key: args[0][key] for key in ([nearest_key] if nearest_key else list(args[0])[:1])
+                    }
                 op = self.recorder.begin(form, target, [], {}, None)
                 op.args = [self._spellable(arg) for arg in args]
                 op.kwargs = {key: self._spellable(arg) for key, arg in kwargs.items()}
@@ -64,7 +66,12 @@ class Statements:
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
             return "attribute", node.attr, [evaluate(node.value, frame)], {}
         if isinstance(node, ast.BinOp) and type(node.op) in SYMBOLS:
-            return "operator", SYMBOLS[type(node.op)], [evaluate(node.left, frame), evaluate(node.right, frame)], {}
+            return (
+                "operator",
+                SYMBOLS[type(node.op)],
+                [evaluate(node.left, frame), evaluate(node.right, frame)],
+                {},
+            )
         if not isinstance(node, ast.Call):
             raise CannotEvaluate
         args = evaluate(ast.List(node.args, ast.Load()), frame)
@@ -74,7 +81,11 @@ class Statements:
         if isinstance(callee, torch.nn.Module):
             return "call", self._spellable(callee), args, kwargs
         receiver = getattr(callee, "__self__", None)
-        if isinstance(node.func, ast.Attribute) and receiver is not None and receiver is evaluate(node.func.value, frame):
+        if (
+            isinstance(node.func, ast.Attribute)
+            and receiver is not None
+            and receiver is evaluate(node.func.value, frame)
+        ):
             if not inspect.ismodule(receiver) and not inspect.isclass(receiver):
                 return "method", node.func.attr, [receiver, *args], kwargs
         name = importable_name(callee) or ""
@@ -93,7 +104,9 @@ class Statements:
             return type(thing)(self._spellable(item, depth) for item in thing)
         if isinstance(thing, dict) and len(thing) <= 1024:
             return {self._spellable(key, depth): self._spellable(item, depth) for key, item in thing.items()}
-        frozen = (isinstance(thing, torch.nn.Module) and self._layer_value(thing)) or self.recorder.tensors.freeze(thing)
+        frozen = (
+            isinstance(thing, torch.nn.Module) and self._layer_value(thing)
+        ) or self.recorder.tensors.freeze(thing)
         if isinstance(frozen, Opaque) or depth > 2:
             raise CannotEvaluate
         if frozen is not thing or type(thing) in ATOMS or isinstance(thing, (Value, torch.memory_format)):
@@ -116,4 +129,6 @@ class Statements:
 
 def _is_torchs(callee: Any) -> bool:
     name = (callable(callee) and importable_name(callee)) or ""
-    return name.startswith("torch.") and not name.startswith(("torch.hub", "torch.distributed.", "torch.utils.cpp"))
+    return name.startswith("torch.") and not name.startswith(
+        ("torch.hub", "torch.distributed.", "torch.utils.cpp")
+    )

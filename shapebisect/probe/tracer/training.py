@@ -62,7 +62,9 @@ class Watcher:
 
 
 class Training:
-    def __init__(self, recorder: Recorder, patches: Patches, session: Any, on_step: Callable[[], None]) -> None:
+    def __init__(
+        self, recorder: Recorder, patches: Patches, session: Any, on_step: Callable[[], None]
+    ) -> None:
         self.recorder = recorder
         self.session = session
         self.watcher = Watcher()
@@ -107,7 +109,9 @@ class Training:
             # Only a pre-hook is sure to have run for the node that raises.
             for node in nodes:
                 if node.next_functions:
-                    handles.append(node.register_prehook(functools.partial(self._entering, node._sequence_nr())))
+                    handles.append(
+                        node.register_prehook(functools.partial(self._entering, node._sequence_nr()))
+                    )
             handles += self.watcher.hook_nodes(nodes)
             del nodes
         try:
@@ -181,7 +185,9 @@ class Training:
                 return zero_grad(optimizer, *args, **kwargs)
             with self.recorder.switched(False):
                 shown = ((self._value_of(optimizer), *args), kwargs)
-                return self.recorder.run(zero_grad, "optimizer", "zero_grad", (optimizer, *args), kwargs, shown)
+                return self.recorder.run(
+                    zero_grad, "optimizer", "zero_grad", (optimizer, *args), kwargs, shown
+                )
 
         return zeroing
 

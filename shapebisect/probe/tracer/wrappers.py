@@ -57,10 +57,14 @@ class Wrappers:
         patches.replace(torch.func, "functional_call", self._with_layers_open, liftable=True)
         when_imported("torch.export", lambda export: patches.unrecorded(export, "export"))
         for owner, name in [(torch, "vmap"), *((torch.func, name) for name in RETURN_A_FUNCTION)]:
-            patches.replace(owner, name, functools.partial(self._transforming, f"{owner.__name__}.{name}"), True)
+            patches.replace(
+                owner, name, functools.partial(self._transforming, f"{owner.__name__}.{name}"), True
+            )
         for module, names in CALL_AT_ONCE.items():
             for name in names:
-                patches.replace(sys.modules[module], name, functools.partial(self._passing, f"{module}.{name}"), True)
+                patches.replace(
+                    sys.modules[module], name, functools.partial(self._passing, f"{module}.{name}"), True
+                )
 
     def _new_body(self) -> Body:
         return Body(next(self.recorder.tensors.numbers))
@@ -138,7 +142,9 @@ class Wrappers:
                 with self.recorder.switched(False):
                     body = self._new_body()
                     call = transform(self._traced_once(body, func), *options, **settings)
-                    built = self.recorder.begin("call", Named(name), (body, *options), settings, sys._getframe(1))
+                    built = self.recorder.begin(
+                        "call", Named(name), (body, *options), settings, sys._getframe(1)
+                    )
                     value = self.recorder.object_value(built)
                     built.scope = self.recorder.scope
                     return self.recorder.run(call, "call", value, args, kwargs, (args, {}))
@@ -154,7 +160,9 @@ class Wrappers:
             with self.recorder.switched(False):
                 body = self._new_body()
                 given = (self._traced_once(body, func), *args)
-                return self.recorder.run(function, "call", Named(name), given, kwargs, ((body, *args), kwargs))
+                return self.recorder.run(
+                    function, "call", Named(name), given, kwargs, ((body, *args), kwargs)
+                )
 
         return passing
 
@@ -189,7 +197,9 @@ class Wrappers:
             with self.patches.lifted():
                 compiled = compile_(model, **options)
                 body = self._new_body()
-                built = self.recorder.begin("call", Named("torch.compile"), (body,), options, sys._getframe(1))
+                built = self.recorder.begin(
+                    "call", Named("torch.compile"), (body,), options, sys._getframe(1)
+                )
             use = Compiled(model, self.recorder.object_value(built), body)
             use.value.name = "compiled"
             if compiled is model:
@@ -216,7 +226,9 @@ class Wrappers:
         call = functools.partial(compiled)
         call.eager = use.eager  # type: ignore[attr-defined]
         with self.patches.lifted():
-            return self.recorder.run(call, "wrapped", use.value, args, kwargs, (tensors_in((args, kwargs)), {}))
+            return self.recorder.run(
+                call, "wrapped", use.value, args, kwargs, (tensors_in((args, kwargs)), {})
+            )
 
     def look_inside_compiled(self) -> tuple[Op, Exception] | None:
         """Record the eager ops of what was compiled. Returns the op that fails in eager too, if one does."""

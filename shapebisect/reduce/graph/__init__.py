@@ -5,7 +5,16 @@ from functools import partial
 
 from shapebisect.model.capture import Capture
 from shapebisect.model.graph import Graph
-from shapebisect.reduce.graph import arguments, definitions, dimensions, functions, ops, plainness, shapes, values
+from shapebisect.reduce.graph import (
+    arguments,
+    definitions,
+    dimensions,
+    functions,
+    ops,
+    plainness,
+    shapes,
+    values,
+)
 from shapebisect.reduce.graph.oracle import GraphOracle
 from shapebisect.reduce.graph.starts import starts
 from shapebisect.reduce.problem import Problem
@@ -48,5 +57,7 @@ def passes_for(capture: Capture, start: Graph) -> list[Pass]:
         return [*STRUCTURE, fills, *COARSE, plainness.make_plain]
     passes = [*STRUCTURE, fills, *COARSE, *FINE, *POLISH]
     if failure.kind not in ("nan", "mismatch"):  # there, any cut would make the result wrong in a new way
-        passes.append(partial(definitions.prune_definitions, keep=definitions.statements_at_fault(start, failure)))
+        passes.append(
+            partial(definitions.prune_definitions, keep=definitions.statements_at_fault(start, failure))
+        )
     return passes

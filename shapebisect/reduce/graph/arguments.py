@@ -45,7 +45,11 @@ def drop_positional_arguments(problem: Problem[Graph]) -> None:
     def edits(graph: Graph, number: int) -> Iterator[Graph]:
         op = graph.by_id.get(number)
         # With a tensor missing, the call would be another call, or fail in the same words for a new reason.
-        if op is not None and len(op.args) > 1 and (op.role in ("layer", "backward") or not refs(op.args[-1])):
+        if (
+            op is not None
+            and len(op.args) > 1
+            and (op.role in ("layer", "backward") or not refs(op.args[-1]))
+        ):
             yield graph.with_op(replace(op, args=op.args[:-1])).pruned()
 
     graph = problem.best
@@ -75,7 +79,9 @@ def drop_elements(problem: Problem[Graph]) -> None:
 
             def without(graph: Graph, gone: Sequence[int], number: int = op.id, at: int = at) -> Graph | None:
                 seq = collections(graph, number)[at]
-                shorter = Seq(seq.kind, tuple(item for index, item in enumerate(seq.items) if index not in gone))
+                shorter = Seq(
+                    seq.kind, tuple(item for index, item in enumerate(seq.items) if index not in gone)
+                )
                 changed = graph.by_id[number].transformed(lambda arg: shorter if arg == seq else arg)
                 return graph.with_op(changed).pruned() if shorter.items else None
 
@@ -92,7 +98,11 @@ def simplify_scalars(problem: Problem[Graph]) -> None:
         for plain in (1.0, 0.5):
             long = [node for node in op.nodes if type(node) is float and len(repr(node)) > 5]
             yield graph.with_op(op.transformed(lambda arg, it=plain, long=long: it if arg in long else arg))  # type: ignore[misc]
-        if op.form in ("operator", "setitem") and op.writes and op.args[-1] in [Ref(it.id) for it in graph.inputs]:
+        if (
+            op.form in ("operator", "setitem")
+            and op.writes
+            and op.args[-1] in [Ref(it.id) for it in graph.inputs]
+        ):
             yield graph.with_op(replace(op, args=(*op.args[:-1], 1))).pruned()
 
     problem.sweep([op.id for op in _editable(problem.best) if not isinstance(op.callee, Call)], edits)

@@ -32,7 +32,9 @@ def lifted(graph: Graph, sources: Mapping[str, str]) -> Graph:
             from shapebisect.render.lift import lift  # libcst takes a while to import, and is seldom needed
 
             source = lift(sources, definition.file, definition.line, definition.name)
-            graph = redefined(graph, definition, replace(definition, source=source) if source else Opaque("function"))
+            graph = redefined(
+                graph, definition, replace(definition, source=source) if source else Opaque("function")
+            )
     return graph
 
 
@@ -45,10 +47,19 @@ def wrong_gradient(failure: Failure) -> int | None:
 def gradient_statements(source: str, name: str, index: int) -> list[ast.stmt]:
     """The assignments of the gradient that a Function's backward returns at `index`, then the `return`."""
     try:
-        classes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ClassDef) and node.name == name]
+        classes = [
+            node
+            for node in ast.walk(ast.parse(source))
+            if isinstance(node, ast.ClassDef) and node.name == name
+        ]
     except SyntaxError:
         return []
-    methods = [node for it in classes for node in it.body if isinstance(node, ast.FunctionDef) and node.name == "backward"]
+    methods = [
+        node
+        for it in classes
+        for node in it.body
+        if isinstance(node, ast.FunctionDef) and node.name == "backward"
+    ]
     nodes = list(ast.walk(methods[-1])) if methods else []
     returns = [node for node in nodes if isinstance(node, ast.Return) and node.value is not None]
     if not returns:
@@ -96,7 +107,8 @@ def prune_definitions(problem: Problem[Graph], keep: frozenset[str]) -> None:
             for at in reversed(range(len(calls[0].args) if calls else 0)):
                 if source := without_parameter(definition.source, at):
                     shorter = graph.with_ops(
-                        replace(op, args=op.args[:at] + op.args[at + 1 :]) if op in calls else op for op in graph.ops
+                        replace(op, args=op.args[:at] + op.args[at + 1 :]) if op in calls else op
+                        for op in graph.ops
                     )
                     yield redefined(shorter, definition, replace(definition, source=source)).pruned()
             for source in smaller_definitions(definition.source, keep):

@@ -28,7 +28,9 @@ def effects_on(graph: Graph, ids: set[int], until: Op) -> set[int]:
     first = min(op.id for op in ops)
     touched = {value for op in ops for value in (*graph.reads(op), *graph.tensors(op.outputs))}
     storages, values = {it.storage for it in touched}, {it.id for it in touched}
-    found = {op.id for op in graph.ops if op.name in ("register_hook", "retain_grad") and op.inputs[0] in values}
+    found = {
+        op.id for op in graph.ops if op.name in ("register_hook", "retain_grad") and op.inputs[0] in values
+    }
     written: set[int] = set()
     for op in graph.ops:
         changed = graph.reads(op) if op.role == "step" else graph.tensors(op.writes)
@@ -38,7 +40,9 @@ def effects_on(graph: Graph, ids: set[int], until: Op) -> set[int]:
     if written:
         for number in graph.ancestors(graph.by_id[it] for it in found | ids):
             op = graph.by_id[number]
-            inherited = {it.storage for it in graph.tensors(op.inputs)} & {it.storage for it in graph.tensors(op.outputs)}
+            inherited = {it.storage for it in graph.tensors(op.inputs)} & {
+                it.storage for it in graph.tensors(op.outputs)
+            }
             if inherited & written and (not op.writes or op.id > first):
                 found.add(number)
     return found
@@ -61,6 +65,10 @@ def crossing(graph: Graph, fault: Op, raiser: Op) -> Crossing | None:
     for op in graph.ops:
         if op.id > earlier[0].id and op.id in after_fault and op.id in before_raiser:
             for value in (graph.values[it] for it in op.inputs):
-                if value.requires_grad and value.id in graph.makers and graph.makers[value.id].id in after_fault:
+                if (
+                    value.requires_grad
+                    and value.id in graph.makers
+                    and graph.makers[value.id].id in after_fault
+                ):
                     return Crossing(earlier[0], value, op)
     return None

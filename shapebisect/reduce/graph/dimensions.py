@@ -24,7 +24,11 @@ def drop_dimensions(problem: Problem[Graph]) -> None:
 
 def _lower_ranks(graph: Graph) -> Iterator[Graph]:
     inputs = [value for value in graph.inputs if len(value.shape or ()) > 1 and 1 in (value.shape or ())]
-    flat = [replace(it, shape=(it.numel,)) for it in inputs if it.numel in (it.shape or ()) and not it.layout.order]
+    flat = [
+        replace(it, shape=(it.numel,))
+        for it in inputs
+        if it.numel in (it.shape or ()) and not it.layout.order
+    ]
     if flat:
         yield graph.with_values(*flat).with_ops(_renumbered(graph, op, None) for op in graph.ops)
     for group in [inputs, *([value] for value in inputs)]:
@@ -32,7 +36,11 @@ def _lower_ranks(graph: Graph) -> Iterator[Graph]:
             having = [value for value in group if (value.shape or ())[axis : axis + 1] == (1,)]
             if having and (group is inputs or not axis):
                 lower = graph.with_values(*(without_axis(value, axis) for value in having))
-                yield lower.with_ops(_renumbered(graph, op, axis) for op in graph.ops) if group is inputs else lower
+                yield (
+                    lower.with_ops(_renumbered(graph, op, axis) for op in graph.ops)
+                    if group is inputs
+                    else lower
+                )
 
 
 def _renumbered(graph: Graph, op: Op, gone: int | None) -> Op:

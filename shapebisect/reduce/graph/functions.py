@@ -45,11 +45,19 @@ def drop_parameters(problem: Problem[Graph]) -> None:
         if holder is None or holder.body is None:
             continue
         body = holder.body
-        used = [index for index, it in enumerate(body.params) if not isinstance(it, Ref) or it.id in graph.users]
+        used = [
+            index for index, it in enumerate(body.params) if not isinstance(it, Ref) or it.id in graph.users
+        ]
         calls = [op for op in graph.ops if op is holder or graph.build_of(op) is holder]
         for op in calls:
             head = int(op is holder)
-            args = op.args if op.role == "build" else (*op.args[:head], *(it for at, it in enumerate(op.args[head:]) if at in used))
+            args = (
+                op.args
+                if op.role == "build"
+                else (*op.args[:head], *(it for at, it in enumerate(op.args[head:]) if at in used))
+            )
             smaller = replace(body, params=tuple(body.params[index] for index in used))
-            graph = graph.with_op(replace(op, args=tuple(smaller if isinstance(it, Body) else it for it in args)))
+            graph = graph.with_op(
+                replace(op, args=tuple(smaller if isinstance(it, Body) else it for it in args))
+            )
         problem.consider(graph.pruned())

@@ -42,7 +42,9 @@ def bypassed(graph: Graph, ids: Sequence[int]) -> Graph | None:
 
 def _without(graph: Graph, gone: list[Op]) -> Graph | None:
     scopes = {op.body.scope for op in gone if op.body}
-    ids = {op.id for op in gone} | {op.id for op in graph.ops if op.scope in scopes and op.id not in graph.kept}
+    ids = {op.id for op in gone} | {
+        op.id for op in graph.ops if op.scope in scopes and op.id not in graph.kept
+    }
     smaller = graph.only(graph.by_id.keys() - ids).pruned()
     return None if any(value.shape is None for value in smaller.inputs) else smaller
 
@@ -57,7 +59,12 @@ def _stand_in(graph: Graph, op: Op, output: Value) -> Value | None:
             value.id in op.writes,
             any(it.id in graph.kept for it in ancestors),
             value.requires_grad == output.requires_grad,
-            any(graph.makers[it].body is not None for other in ancestors for it in other.inputs if it in graph.makers),
+            any(
+                graph.makers[it].body is not None
+                for other in ancestors
+                for it in other.inputs
+                if it in graph.makers
+            ),
             value.dtype == output.dtype,
             value.shape == output.shape,
         )

@@ -75,23 +75,43 @@ class GraphOracle:
         for number, name in render(case).names.items():
             tensor = outcome.tensors.get(name)
             maker = case.makers.get(number)
-            if tensor is not None and maker is not None and not maker.renames and case.values[number].shape is not None:
+            if (
+                tensor is not None
+                and maker is not None
+                and not maker.renames
+                and case.values[number].shape is not None
+            ):
                 value = case.values[number]
                 if len(tensor.shape) != len(value.shape or ()) or tensor.dtype != value.dtype:
                     value = replace(value, fill=RANDN if "float" in tensor.dtype else ZEROS)
                 layout = Layout.of(tensor.shape, tensor.stride)
                 grad = tensor.requires_grad
-                seen.append(replace(value.resized(tensor.shape), dtype=tensor.dtype, layout=layout, requires_grad=grad))
+                seen.append(
+                    replace(
+                        value.resized(tensor.shape), dtype=tensor.dtype, layout=layout, requires_grad=grad
+                    )
+                )
         return case.with_values(*seen)
 
 
 def _oddness(value: Value) -> int:
     fill = value.fill
     if fill.kind == "full":
-        odd = 0 if fill == ZEROS else 1 if fill == ONES else 3 + (abs(fill.number) if type(fill.number) is int else 1)
+        odd = (
+            0
+            if fill == ZEROS
+            else 1
+            if fill == ONES
+            else 3 + (abs(fill.number) if type(fill.number) is int else 1)
+        )
     else:
         odd = 2 if fill.kind != "data" else 3
     if fill.kind == "data" and "int" in value.dtype and value.numel <= 64:
         odd += sum(int(abs(number)) for number in value.numbers())
-    plain = (value.layout == CONTIGUOUS, value.dtype in ("float32", "int64"), value.device == "cpu", not value.sparse)
+    plain = (
+        value.layout == CONTIGUOUS,
+        value.dtype in ("float32", "int64"),
+        value.device == "cpu",
+        not value.sparse,
+    )
     return int(odd) + 4 * plain.count(False) + value.requires_grad + value.layout.gapped + (not value.leaf)

@@ -33,7 +33,9 @@ def on_cpu(graph: Graph) -> Graph:
     ops = []
     for op in graph.ops:
         op = replace(op, name="cpu") if op.form == "method" and op.name in DEVICES else op
-        regions = (replace(it, args=tuple(map(moved, it.args))) if isinstance(it, Call) else it for it in op.regions)
+        regions = (
+            replace(it, args=tuple(map(moved, it.args))) if isinstance(it, Call) else it for it in op.regions
+        )
         ops.append(replace(op.transformed(moved), regions=tuple(regions)))
     values = [replace(value, device="cpu") for value in graph.values.values() if value.device in DEVICES]
     return graph.with_ops(ops).with_values(*values)
@@ -51,7 +53,11 @@ def make_plain(problem: Problem[Graph]) -> None:
     graph = problem.best
     odd = [value for value in graph.inputs if "float" in value.dtype and value.dtype != "float32"]
     floats = graph.with_values(*(retyped(value, "float32") for value in odd))
-    problem.consider(floats.with_ops(replace(op, kwargs=tuple(it for it in op.kwargs if it[0] != "dtype")) for op in graph.ops))
+    problem.consider(
+        floats.with_ops(
+            replace(op, kwargs=tuple(it for it in op.kwargs if it[0] != "dtype")) for op in graph.ops
+        )
+    )
     if not one_sided(graph):
         problem.consider(problem.best.with_ops(replace(op, training=True) for op in problem.best.ops))
 
@@ -72,4 +78,11 @@ def make_plain(problem: Problem[Graph]) -> None:
     problem.sweep(items + [(value.id, "hooks") for value in graph.values.values() if value.hooks], edits)
 
 
-_PLAIN = {"layout": CONTIGUOUS, "requires_grad": False, "leaf": True, "sparse": False, "device": "cpu", "hooks": ()}
+_PLAIN = {
+    "layout": CONTIGUOUS,
+    "requires_grad": False,
+    "leaf": True,
+    "sparse": False,
+    "device": "cpu",
+    "hooks": (),
+}

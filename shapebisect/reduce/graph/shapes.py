@@ -66,7 +66,10 @@ def shrink_single_sizes(problem: Problem[Graph]) -> None:
         shape = problem.best.values[slot.owner].shape if slot.kind == "axis" else None
         keys: list[tuple[object, ...]] = [(2, size, slot), (1, size, slot.owner)]
         if shape is not None:
-            keys += [(0, size, "from the left", slot.index), (0, size, "from the right", len(shape) - slot.index)]
+            keys += [
+                (0, size, "from the left", slot.index),
+                (0, size, "from the right", len(shape) - slot.index),
+            ]
         for key in keys if size > 1 else ():
             groups.setdefault(key, []).append(slot)
     parts = dict.fromkeys(tuple(groups[key]) for key in sorted(groups, key=lambda key: str(key[0])))
@@ -88,7 +91,9 @@ def bisect_thresholds(problem: Problem[Graph]) -> None:
     for value in problem.best.inputs:
         # A limit on the number of elements is one threshold, and not one for each axis.
         if sum(size > 1 for size in value.shape or ()) > 1 and value.numel > TINY**2:
-            problem.consider(problem.best.with_values(replace(value, shape=(value.numel,), layout=CONTIGUOUS)))
+            problem.consider(
+                problem.best.with_values(replace(value, shape=(value.numel,), layout=CONTIGUOUS))
+            )
     for failing in sizes(problem.best):
         passing = TINY
         while failing - passing > 1 and failing in sizes(problem.best):

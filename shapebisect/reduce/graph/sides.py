@@ -24,7 +24,10 @@ def side_of(graph: Graph, values: list[int]) -> set[int]:
     changers = [
         op
         for op in graph.ops
-        if any(it.storage in storages for it in (graph.reads(op) if op.role == "step" else graph.tensors(op.writes)))
+        if any(
+            it.storage in storages
+            for it in (graph.reads(op) if op.role == "step" else graph.tensors(op.writes))
+        )
     ]
     return side | graph.ancestors(changers)
 
@@ -63,5 +66,7 @@ def shares_its_inputs(graph: Graph) -> bool:
     if not shared:
         return False
     unknown = {value.id for value in graph.inputs if value.fill.kind in ("rand", "randn")}
-    weights = {part for value in graph.values.values() for part in value.parts if graph.values[part].requires_grad}
+    weights = {
+        part for value in graph.values.values() for part in value.parts if graph.values[part].requires_grad
+    }
     return unknown | weights <= shared

@@ -92,7 +92,9 @@ def _with_indices_mapped(value: Value, mapping: Mapping[int, int]) -> Value:
 def resized(graph: Graph, changes: Mapping[Slot, int], from_end: bool = False) -> Graph:
     values = []
     for value in graph.inputs:
-        shape = tuple(changes.get(Slot("axis", value.id, axis), size) for axis, size in enumerate(value.shape or ()))
+        shape = tuple(
+            changes.get(Slot("axis", value.id, axis), size) for axis, size in enumerate(value.shape or ())
+        )
         value = value.resized(shape, from_end)
         if Slot("fill", value.id) in changes and isinstance(value.fill.number, int):
             number = changes[Slot("fill", value.id)]
@@ -125,7 +127,9 @@ def with_ties(mapping: Mapping[int, int], among: list[int]) -> Iterator[dict[int
     for size in sorted(set(among) - mapping.keys()):
         parts, combine = derivation(size, among)
         if any(part in derived for part in parts):
-            derived[size] = (math.prod if combine == "*" else sum)([derived.get(part, part) for part in parts])
+            derived[size] = (math.prod if combine == "*" else sum)(
+                [derived.get(part, part) for part in parts]
+            )
     yield derived
     if len(mapping) == 1:
         ((old, new),) = mapping.items()

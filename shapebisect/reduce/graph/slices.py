@@ -19,11 +19,16 @@ def sliced(graph: Graph, ids: set[int], fault: Op, raiser: Op | None = None) -> 
     ids = graph.ancestors((graph.by_id[it] for it in ids), depth=0)
     spellable = {it for it in ids if can_spell(graph.by_id[it]) and graph.by_id[it].scope >= 0}
     for op in (graph.by_id[it] for it in sorted(spellable)):
-        if any(graph.values[it].shape is None and getattr(graph.makers.get(it), "id", 0) not in spellable for it in op.inputs):
+        if any(
+            graph.values[it].shape is None and getattr(graph.makers.get(it), "id", 0) not in spellable
+            for it in op.inputs
+        ):
             spellable.discard(op.id)
     piece = replace(graph.only(spellable), fault=fault.id, raiser=(raiser or fault).id)
     piece = _with_duals(_with_own_parameters(piece))
-    loads = [op for op in piece.ops if any(isinstance(it, Symbol) and "DataLoader" in it.text for it in op.nodes)]
+    loads = [
+        op for op in piece.ops if any(isinstance(it, Symbol) and "DataLoader" in it.text for it in op.nodes)
+    ]
     # Where workers are spawned, they import the script again.
     return piece.with_ops(replace(op, regions=(MAIN_GUARD,)) if op in loads else op for op in piece.ops)
 
@@ -48,7 +53,9 @@ def _with_own_parameters(graph: Graph) -> Graph:
 def with_gradient_set(graph: Graph, parameter: Value, step: Op) -> Graph:
     like = graph.values.get(parameter.gradient or 0) or replace(parameter, fill=RANDN, range=None)
     graph, gradient = with_input(graph, like, name="grad", requires_grad=False, stack=())
-    return with_added(graph, "setattr", "grad", Ref(parameter.id), gradient, before=step.id, writes=(parameter.id,))[0]
+    return with_added(
+        graph, "setattr", "grad", Ref(parameter.id), gradient, before=step.id, writes=(parameter.id,)
+    )[0]
 
 
 def _with_duals(graph: Graph) -> Graph:
@@ -68,7 +75,9 @@ def with_backward(graph: Graph, root: int, before: int | None = None, gradient: 
     source: Arg = Ref(root)
     scalar = replace(value, shape=(), layout=CONTIGUOUS, fill=ONES)
     if value.shape is None:  # a packed sequence
-        graph, data = with_added(graph, "attribute", "data", source, before=before, like=replace(scalar, dtype="float32"))
+        graph, data = with_added(
+            graph, "attribute", "data", source, before=before, like=replace(scalar, dtype="float32")
+        )
         source = data.result
     if value.dual:
         where = {"before": before, "like": value, "regions": maker.regions}
@@ -77,7 +86,9 @@ def with_backward(graph: Graph, root: int, before: int | None = None, gradient: 
         graph, source = replace(graph, pinned=graph.pinned | {both.id, tangent.id}), tangent.result
     if gradient is None:
         for method in ["abs"] * ("complex" in value.dtype) + ["sum"] * (value.shape != ()):
-            graph, op = with_added(graph, "method", method, source, before=before, like=value if method == "abs" else scalar)
+            graph, op = with_added(
+                graph, "method", method, source, before=before, like=value if method == "abs" else scalar
+            )
             source = op.result
     args = (source,) if gradient is None else (source, gradient)
     graph, backward = with_added(graph, "method", "backward", *args, before=before, role="backward")

@@ -32,7 +32,9 @@ def starts(capture: Capture) -> Iterator[Graph]:
         piece = lifted(piece.pruned(), capture.sources)
         if all(map(can_spell, piece.ops)):
             # A repro on the CPU runs for everyone.
-            yield from [piece] if piece.contrast and piece.contrast.kind == "device" else [on_cpu(piece), piece]
+            yield from (
+                [piece] if piece.contrast and piece.contrast.kind == "device" else [on_cpu(piece), piece]
+            )
 
 
 def opened(graph: Graph, raiser: Op | None = None) -> Graph:
@@ -51,7 +53,9 @@ def _failure_starts(trace: Trace, message: str) -> Iterator[Graph]:
     fault = trace.fault or raiser
     views = [graph]
     if fault.scope and raiser.role != "wrapped":
-        views = [view for view in (opened(graph), graph) if fault.id in view.by_id and raiser.id in view.by_id]
+        views = [
+            view for view in (opened(graph), graph) if fault.id in view.by_id and raiser.id in view.by_id
+        ]
     for depth in DEPTHS:
         for view in views:
             if raiser.role == "backward" and fault is not raiser:
@@ -65,7 +69,11 @@ def _callers(graph: Graph, op: Op) -> list[Op]:
     holder = next((it for it in graph.ops if it.body and it.body.scope == op.scope), None)
     if holder is None:
         return []
-    call = graph.users[holder.outputs[0]][-1] if holder.role == "build" and holder.outputs[0] in graph.users else holder
+    call = (
+        graph.users[holder.outputs[0]][-1]
+        if holder.role == "build" and holder.outputs[0] in graph.users
+        else holder
+    )
     return [call, *_callers(graph, call)]
 
 
@@ -77,7 +85,11 @@ def _around(graph: Graph, core: list[Op], depth: float, until: Op) -> set[int]:
     ids |= effects_on(graph, ids, until)
     if depth == DEPTHS[-1]:
         first = min(it for it in ids if graph.by_id[it].role != "build")
-        passes = [op for op in graph.ops if op.role in ("backward", "step", "zero_grad") and first < op.id < until.id]
+        passes = [
+            op
+            for op in graph.ops
+            if op.role in ("backward", "step", "zero_grad") and first < op.id < until.id
+        ]
         ids |= graph.ancestors([*passes, *(graph.by_id[it] for it in ids)])
     return ids
 
@@ -158,10 +170,14 @@ def _nan_starts(trace: Trace, phase: str) -> Iterator[Graph]:
         elif last.gradient is not None and last.outputs:
             output, gradient = last.gradient
             piece = piece.with_value(gradient, name="grad")
-            piece = with_backward(piece, last.outputs[min(output, len(last.outputs) - 1)], gradient=Ref(gradient))
+            piece = with_backward(
+                piece, last.outputs[min(output, len(last.outputs) - 1)], gradient=Ref(gradient)
+            )
             for value in (it for it in piece.inputs if it.requires_grad and it.id in fault.inputs):
                 read, op = with_added(piece, "attribute", "grad", Ref(value.id), like=value)
-                yield _asserting_no_nan(replace(read, pinned=read.pinned | {piece.raiser, op.id}), op.outputs[0])
+                yield _asserting_no_nan(
+                    replace(read, pinned=read.pinned | {piece.raiser, op.id}), op.outputs[0]
+                )
 
 
 def _asserting_no_nan(graph: Graph, value: int) -> Graph:

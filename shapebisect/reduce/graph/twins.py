@@ -64,7 +64,9 @@ def _differences(graph: Graph, left: set[int], right: set[int]) -> list[tuple[Op
         other = by_line.get((op.place, graph.title(op))) or by_title.get(graph.title(op))
         for odd, contrast in _settings(graph, op, other) if other is not None else ():
             found.setdefault((contrast.kind, contrast.name, op.place, graph.title(op)), (odd, contrast))
-    for op in (op for op in graph.ops if op.id in right - left and op.role == "wrapped" and graph.build_of(op)):
+    for op in (
+        op for op in graph.ops if op.id in right - left and op.role == "wrapped" and graph.build_of(op)
+    ):
         found["compile", op.place] = (op, Contrast("compile"))
     # Whole layers and steps have the most paths to choose from.
     return sorted(found.values(), key=lambda pair: (not pair[0].role, -len(graph.reads(pair[0]))))
@@ -111,11 +113,15 @@ def _twins(graph: Graph, op: Op, contrast: Contrast, phase: str, tolerances: Key
         args = (Ref(op.outputs[min(output, len(op.outputs) - 1)]), Ref(value.id), Ref(gradient))
         asked, grad = with_added(piece, "call", "torch.autograd.grad", *args, like=value, was=())
         asked = asked.with_op(replace(grad, result=Seq("tuple", (grad.result,))))
-        yield _checked(replace(asked, pinned=frozenset({grad.id})), asked.values[grad.outputs[0]], contrast, tolerances)
+        yield _checked(
+            replace(asked, pinned=frozenset({grad.id})), asked.values[grad.outputs[0]], contrast, tolerances
+        )
 
 
 def _checked(graph: Graph, value: Value, contrast: Contrast, tolerances: Keywords) -> Graph:
-    graph, check = with_added(graph, "call", "torch.testing.assert_close", Ref(value.id), role="check", kwargs=tolerances)
+    graph, check = with_added(
+        graph, "call", "torch.testing.assert_close", Ref(value.id), role="check", kwargs=tolerances
+    )
     return replace(graph, raiser=check.id, contrast=contrast)
 
 

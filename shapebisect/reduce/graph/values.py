@@ -42,7 +42,11 @@ def _fills(value: Value, only_its_own: bool) -> Iterator[Fill]:
         if not only_its_own or not known or fill.number in numbers:
             yield fill
     if span is not None and value.fill.kind != "full":
-        extremes = [span.high, span.low] if inexact or not numbers else [max(map(int, numbers)), min(map(int, numbers))]  # type: ignore[arg-type]
+        extremes = (
+            [span.high, span.low]
+            if inexact or not numbers
+            else [max(map(int, numbers)), min(map(int, numbers))]
+        )  # type: ignore[arg-type]
         if span.nans and not only_its_own:
             yield Fill(number=math.nan)
         if inexact and span.low < 0 and (not only_its_own or span.low > -math.inf):

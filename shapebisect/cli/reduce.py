@@ -1,0 +1,103 @@
+"""`shapebisect reduce`."""
+
+import os
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from shapebisect.model.errors import ExitCode, UserError
+
+DEFAULT_BUDGET, DEFAULT_STEPS, MOST_DEFAULT_JOBS = 600.0, 3, 4
+
+
+def reduce(
+    script: Annotated[
+        str, Argument(help="A script, notebook, console script or capture file.", show_default=False)
+    ],
+    args: Annotated[
+        list[str] | None, Argument(help="The script's own arguments, after --.", show_default=False)
+    ] = None,
+    module: Annotated[bool, Option("-m", help="SCRIPT names a module, as in python -m.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new or empty folder for the result.")] = None,
+    python: Annotated[str | None, Option(metavar="PATH", help="The interpreter that has torch.")] = None,
+    budget: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="Stop reducing after this long.")
+    ] = DEFAULT_BUDGET,
+    jobs: Annotated[int | None, Option(metavar="N", min=1, help="Candidates to run side by side.")] = None,
+    max_runs: Annotated[
+        int | None, Option(metavar="N", min=1, help="Run the failing script up to N times without asking.")
+    ] = None,
+    attempts: Annotated[
+        int, Option(metavar="N", min=1, help="Run a flaky script up to N times, until it fails.")
+    ] = 1,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", min=0.1, help="Call it a hang when no op ends for this long.")
+    ] = None,
+    no_nan: Annotated[bool, Option("--no-nan", help="A NaN loss or gradient is no failure.")] = False,
+    compare: Annotated[bool, Option("--compare", help="Check each op against a float64 reference.")] = False,
+    steps: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help=f"The steps that --compare checks (default {DEFAULT_STEPS})."),
+    ] = None,
+    source: Annotated[bool, Option("--source", help="Reduce the source, not the graph of ops.")] = False,
+    own: Annotated[
+        list[str] | None, Option(metavar="PACKAGE", help="Count an installed package as yours.")
+    ] = None,
+) -> None:
+    """Run a failing program, and write a verified minimal repro with an explanation."""
+    if steps is not None and not compare:
+        raise UserError("--steps has a meaning only with --compare")
+    from rich.console import Console
+
+    from shapebisect import pipeline
+    from shapebisect.cli.progress import Progress
+    from shapebisect.report import terminal
+    from shapebisect.report.folder import ResultFolder
+    from shapebisect.target.interpreter import find_python
+    from shapebisect.target.launch import find_launch
+
+    launch = find_launch(script, args or (), find_python(python), module=module)
+    options = pipeline.Options(
+        budget=budget,
+        jobs=jobs or min(os.cpu_count() or 1, MOST_DEFAULT_JOBS),
+        max_runs=max_runs,
+        attempts=attempts,
+        timeout=timeout,
+        nan=not no_nan,
+        compare_steps=(steps or DEFAULT_STEPS) * compare,
+        source=source,
+        own=tuple(own or ()),
+    )
+    _interrupt_once()
+    folder, progress = ResultFolder(out, script if module else Path(script).stem), Progress()
+    try:
+        result = pipeline.reduce(launch, options, folder, progress)
+    finally:
+        progress.stage(None)
+        folder.release()
+    report = result.report
+    if report.failure is not None or not result.interrupted:
+        terminal.show(Console(highlight=False), report, folder.path, folder.names(), result.advice)
+    codes = {"passed": ExitCode.DID_NOT_FAIL, "unreduced": ExitCode.NO_REPRO}
+    raise typer.Exit(
+        ExitCode.INTERRUPTED if result.interrupted else codes.get(report.status, ExitCode.REDUCED)
+    )
+
+
+def _interrupt_once() -> None:
+    """The first signal stops the work; later ones must not stop the saving and the cleaning up."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [
+        number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN
+    ]  # as under nohup
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        signal.signal(number, interrupt)

@@ -1,0 +1,197 @@
+"""Whose bug it is. The first rule that knows decides; `unclear` is better than a wrong verdict."""
+
+import re
+
+from shapebisect.explain.evidence import Evidence
+from shapebisect.model.report import Blame
+from shapebisect.render.script import spell
+
+_REFUSAL = re.compile(
+    r"too large|too big|not (yet )?implemented|Could not run '|does not currently support|not yet supported"
+)
+_WRONG_DTYPE = re.compile(r"not implemented for '?(Bool|Byte|Char|Short|Int|Long|Float|Double)\b")
+_UNSUPPORTED = re.compile(r"(?i)not support|unsupported")
+_STATE_ERRORS = (
+    "second time",
+    "does not require grad",
+    "only for scalar outputs",
+    "not have been used in the graph",
+)
+_FAST_PATH_KEYWORDS = ("fused", "foreach", "need_weights", "enable_nested_tensor", "inplace")
+
+
+def _owner(evidence: Evidence) -> str:
+    """Whose code the failing op runs."""
+    if evidence.fault is not None:
+        return evidence.fault.package
+    packages = re.findall(r"(?:site|dist)-packages[/\\](\w+)", evidence.failure.traceback)
+    return str(packages[-1]) if packages else "unclear"
+
+
+def _named(party: str) -> str:
+    return {"torch": "PyTorch", "user": "your own code"}.get(party, party)
+
+
+def wrong_result(evidence: Evidence) -> Blame | None:
+    if evidence.failure.kind != "mismatch":
+        return None
+    contrast, fault = evidence.reduced and evidence.reduced.contrast, evidence.fault
+    if evidence.failure.error == "GradcheckError" and fault is not None and fault.body is not None:
+        inside = [
+            op for op in evidence.trace.graph.ops if op.scope == fault.body.scope and op.role == "function"
+        ]
+        if inside and all(
+            "64" in value.dtype or "128" in value.dtype for value in evidence.operands if value.requires_grad
+        ):
+            return Blame(
+                inside[0].package,
+                "the backward that was written for this Function disagrees with its forward",
+            )
+    if not contrast:
+        return Blame(
+            "unclear", "the two sides are computed by different code, and either may be the wrong one"
+        )
+    if contrast.kind == "training":
+        return Blame("user", "one side runs in training mode and the other in eval mode")
+    if contrast.kind == "keyword" and contrast.name not in _FAST_PATH_KEYWORDS:
+        return Blame("user", f"the two sides are given different values of `{contrast.name}`")
+    if contrast.kind == "regions" and fault and any("autocast" in spell(region) for region in fault.regions):
+        return Blame("unclear", "one side runs under autocast, which lowers precision on purpose")
+    setting = {"keyword": f"`{contrast.name}`", "regions": "the grad mode", "compile": "compilation"}
+    return Blame(
+        _owner(evidence),
+        f"{setting.get(contrast.kind, f'the {contrast.kind}')} must not change the result, and it does",
+    )
+
+
+def made_nan(evidence: Evidence) -> Blame | None:
+    if evidence.failure.kind != "nan":
+        return None
+    if evidence.trace.came_with is not None:
+        return Blame("user", "the NaN came in with the data")
+    if evidence.fault is None:
+        return Blame("unclear", "the op that made the NaN was not found")
+    if evidence.fault.role in ("wrapped", "layer") or evidence.fault.package not in ("torch", "user"):
+        return Blame("unclear", "the NaN is born inside a fused op, from inputs that hold none")
+    return Blame("user", "the op was given values for which its result, or its derivative, is not defined")
+
+
+def died_or_hung(evidence: Evidence) -> Blame | None:
+    kind, fault = evidence.failure.kind, evidence.fault
+    if kind not in ("signal", "hang"):
+        return None
+    if fault is None or evidence.reduced is None:
+        return Blame("unclear", "no op was shown to do this alone")
+    if kind == "hang" and any(value.numel > 1 << 12 for value in evidence.reduced.inputs):
+        return Blame("unclear", "the op may only be slow at this size")
+    if kind == "hang":
+        return Blame(fault.package, "an op on such small inputs should return or raise")
+    return Blame(fault.package, "no input should make an op kill the process")
+
+
+def internal_assert(evidence: Evidence) -> Blame | None:
+    if "INTERNAL ASSERT FAILED" not in evidence.message:
+        return None
+    owner = _owner(evidence)
+    if owner in ("torch", "unclear"):
+        return Blame("torch", "an internal assert fired, where bad input should get a clear error")
+    return Blame(owner, f"the internal assert is in {_named(owner)}, whatever its message says of PyTorch")
+
+
+def compiler(evidence: Evidence) -> Blame | None:
+    if evidence.trace.eager_error is not None:
+        return Blame("user", "the code fails without torch.compile too")
+    if evidence.failure.phase != "compile":
+        return None
+    if evidence.failure.error in ("Unsupported", "UserError", "FailOnRecompileLimitHit"):
+        return Blame("unclear", "torch.compile was told to take the whole function, and says that it cannot")
+    return Blame("torch", "the code runs in eager mode, and torch.compile fails on it")
+
+
+def refusal(evidence: Evidence) -> Blame | None:
+    if (
+        _REFUSAL.search(evidence.message)
+        and not _WRONG_DTYPE.search(evidence.message)
+        and evidence.failure.phase != "python"
+    ):
+        return Blame(_owner(evidence), f"the input is valid, and {_named(_owner(evidence))} refuses it")
+    return None
+
+
+def users_state(evidence: Evidence) -> Blame | None:
+    if evidence.failure.phase != "backward":
+        return None
+    if evidence.writers:
+        if evidence.writers[0].by_library and evidence.writers[0].role != "step":
+            return Blame("unclear", "a library's in-place op changed a tensor that backward needed")
+        return Blame("user", "your code changed a tensor in place that backward needed")
+    if evidence.failure.error == "CheckpointError":
+        return Blame("user", "the checkpointed function does other work when it is run again")
+    if "second time" in evidence.message:
+        return Blame("user", "an earlier backward of yours had freed this part of the graph")
+    if evidence.trace.in_backward or (evidence.fault is not None and evidence.fault.package == "user"):
+        return Blame("user", "the backward code that fails is your own")
+    if any(words in evidence.message for words in _STATE_ERRORS) or "returned nan values" in evidence.message:
+        return Blame("user", "autograd's own check did its job")
+    return None
+
+
+def backward_rejects(evidence: Evidence) -> Blame | None:
+    if evidence.failure.phase != "backward":
+        return None
+    reduced = evidence.reduced
+    if reduced is None and (
+        evidence.capture.trace or not evidence.kept_lines or "inplace" in evidence.message
+    ):
+        return Blame("unclear", "it fails in backward, and no repro shows which op's backward is at fault")
+    if evidence.capture.trace and not evidence.in_backward:
+        return Blame("user", "backward's check of its arguments did its job")
+    if reduced is not None and any(op.name == "register_hook" or op.writes and op.was for op in reduced.ops):
+        return Blame("unclear", "it fails in backward, and needs a hook or an in-place op of yours to do so")
+    owner = _owner(evidence)
+    return Blame(owner, f"forward accepted these inputs, and {_named(owner)}'s own backward did not")
+
+
+def plain_python(evidence: Evidence) -> Blame | None:
+    failure = evidence.failure
+    if failure.phase != "python" and (evidence.fault is not None or failure.phase != "data"):
+        return None
+    last_file = re.findall(r'^  File "(.*)", line', failure.traceback, re.M)[-1:]
+    in_users_code = bool(failure.stack) and not any("-packages" in file for file in last_file)
+    if failure.error in ("SystemExit", "ImportError", "ModuleNotFoundError") or not (
+        in_users_code or evidence.fault
+    ):
+        return Blame("unclear", "it is raised outside your code, and by no tensor op")
+    return Blame("user", "an ordinary Python error in your code")
+
+
+def input_check(evidence: Evidence) -> Blame | None:
+    failure = evidence.failure
+    if evidence.trace.largest or "out of memory" in evidence.message:
+        return Blame("user", "the program asks for more memory than there is")
+    if (
+        _UNSUPPORTED.search(evidence.message)
+        and failure.phase == "forward"
+        and failure.error == "NotImplementedError"
+    ):
+        return Blame("unclear", "the op says that it does not support this input")
+    if evidence.fault is None and not evidence.kept_lines:
+        return Blame("unclear", "no op was shown to fail alone")
+    if evidence.fault is not None and evidence.fault.form == "assert":
+        return Blame("user", "your own check fails")
+    return Blame("user", "the op's check of its input did its job")
+
+
+def blame_for(evidence: Evidence) -> Blame:
+    rules = (
+        wrong_result,
+        made_nan,
+        died_or_hung,
+        internal_assert,
+        compiler,
+        refusal,
+        users_state,
+        backward_rejects,
+    )
+    verdicts = (rule(evidence) for rule in (*rules, plain_python, input_check))
+    return next(verdict for verdict in verdicts if verdict is not None)

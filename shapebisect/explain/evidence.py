@@ -1,0 +1,114 @@
+"""All that the rules may reason from: the full-size run, the reduced repro, and the change that cured it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from shapebisect.model.capture import Capture, Trace
+from shapebisect.model.failure import Failure, Place, headline
+from shapebisect.model.graph import Graph, Op
+from shapebisect.model.value import Value
+from shapebisect.reduce.graph.dependence import writers_after
+from shapebisect.reduce.graph.starts import opened
+
+_NO_TRACE = Trace(Graph((), {}))
+
+
+@dataclass(frozen=True)
+class Change:
+    """One change to a repro."""
+
+    graph: Graph
+    condition: str
+    """Completes "Passes ..."."""
+    aspect: str = ""
+    """What it changes of `value`: `dtype`, `layout`, `size` and so on."""
+    value: int | None = None
+
+
+class Clue(NamedTuple):
+    """A line worth looking at; the higher its rank, the likelier it is the one to change."""
+
+    rank: int
+    place: Place | None
+    why: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    capture: Capture
+    reduced: Graph | None = None
+    kept_lines: tuple[Place, ...] = ()
+    """The user's lines that survive in a reduced source."""
+    cure: Change | None = None
+
+    @property
+    def failure(self) -> Failure:
+        return self.capture.failure
+
+    @property
+    def trace(self) -> Trace:
+        return self.capture.trace or _NO_TRACE
+
+    @cached_property
+    def message(self) -> str:
+        return headline(self.trace.eager_error[1] if self.trace.eager_error else self.failure.message)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The trace, with data flowing straight through checkpointed and compiled functions."""
+        return opened(self.trace.graph, self.trace.fault)
+
+    @cached_property
+    def fault(self) -> Op | None:
+        """The op at fault in the full-size run. For a mismatch it is the reduction that finds it."""
+        found = self.trace.fault or self.trace.raiser
+        number = self.reduced.fault if self.reduced and self.reduced.contrast else found.id if found else 0
+        return self.graph.by_id.get(number) or self.trace.graph.by_id.get(number)
+
+    @property
+    def raiser(self) -> Op | None:
+        return self.trace.raiser
+
+    @cached_property
+    def operands(self) -> list[Value]:
+        return self.graph.tensors(dict.fromkeys(self.fault.inputs)) if self.fault else []
+
+    @property
+    def in_backward(self) -> bool:
+        return self.raiser is not None and self.raiser.role == "backward" and self.trace.fault is not None
+
+    @cached_property
+    def writers(self) -> list[Op]:
+        """For an in-place error: the ops that changed what backward needed, the one that the repro keeps first."""
+        if not (self.fault and self.raiser and self.in_backward and "inplace operation" in self.message):
+            return []
+        found = writers_after(self.graph, self.fault, self.raiser)
+        return [op for op in found if self.reduced is None or op.id in self.reduced.by_id]
+
+    @cached_property
+    def numbers(self) -> set[int]:
+        return {int(number) for number in re.findall(r"(?<![\d.])\d+(?![\d.]\d)", self.message)}
+
+    def name(self, value: Value, otherwise: str = "a tensor") -> str:
+        return f"`{value.label}`" if value.label else otherwise
+
+    def called(self, op: Op) -> str:
+        """An op as its user knows it: a layer by its path, anything else by its name."""
+        build = self.graph.build_of(op)
+        path = self.graph.values[build.outputs[0]].path if build else ""
+        title = self.graph.short_title(op)
+        return f"`{path}` ({title})" if path else f"`{title}`"
+
+    @property
+    def at_step(self) -> str:
+        return f"step {self.failure.step:,}" if self.failure.step else "this call"
+
+
+def shape_of(value: Value) -> str:
+    return str(value.shape)
+
+
+def place_of(value: Value) -> Place | None:
+    return value.stack[0] if value.stack else None

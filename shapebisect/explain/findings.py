@@ -1,0 +1,119 @@
+"""What the recorded run says of the failure, beyond its lines."""
+
+import math
+from collections.abc import Iterator
+
+from shapebisect.explain.evidence import Evidence
+from shapebisect.explain.numbers import megabytes
+from shapebisect.explain.shapes import odd_one_out
+from shapebisect.model.value import Value, is_inexact
+from shapebisect.reduce.graph.functions import backend_of
+
+GROWTH = 1e6
+
+
+def no_tensors(evidence: Evidence) -> Iterator[str]:
+    failure = evidence.failure
+    if failure.phase == "python" and failure.kind == "exception" and evidence.capture.trace:
+        yield "No tensor op failed: this is an ordinary Python error."
+
+
+def dataset_item(evidence: Evidence) -> Iterator[str]:
+    odd, trace = odd_one_out(evidence), evidence.trace
+    if odd is not None:
+        yield f"Dataset item {odd[0]} has shape {odd[1].shape}; most items in its batch have {odd[2]}."
+    elif trace.item is not None:
+        yield f"It fails on dataset item {trace.item}."
+    elif trace.fetching is not None and trace.fetching.indices:
+        yield f"It fails on the batch of dataset items {', '.join(map(str, trace.fetching.indices[:16]))}."
+
+
+def non_finite_operands(evidence: Evidence) -> Iterator[str]:
+    fault = evidence.fault
+    for value in evidence.operands if evidence.failure.kind != "nan" and fault else ():
+        if value.range and value.range.nans:
+            yield f"{evidence.name(value, 'An input')} holds {value.range.nans:,} NaN among its {value.numel:,} values."
+            if fault is not None and evidence.graph.title(fault).startswith("torch.linalg"):
+                yield "PyTorch's docs warn that non-finite input to torch.linalg may raise or crash."
+            return
+
+
+def birth_of_nan(evidence: Evidence) -> Iterator[str]:
+    fault, phase = evidence.fault, evidence.failure.phase
+    if evidence.failure.kind != "nan" or fault is None:
+        return
+    where = f"The NaN is born at step {fault.step:,}, in {'the backward of ' * (phase == 'backward')}{evidence.called(fault)}"
+    inputs = [value for value in evidence.operands if is_inexact(value.dtype)]
+    outputs = evidence.graph.tensors(fault.outputs)
+    position = _position(
+        inputs[0] if phase == "backward" and inputs else outputs[0] if outputs else None, phase
+    )
+    if position is None:
+        yield where + "."
+        return
+    holder = inputs[0] if phase == "backward" else outputs[0]
+    row = f", row {position // (holder.numel // holder.shape[0])}" if holder.shape else ""
+    there = [
+        f"{evidence.name(value, 'its input')} is {value.numbers()[position if value.numel > 1 else 0]:.6g}"
+        for value in inputs
+        if value.fill.kind == "data" and (value.shape == holder.shape or value.numel == 1)
+    ]
+    yield where + row + (f", where {' and '.join(there)}." if there else ".")
+
+
+def _position(value: Value | None, phase: str) -> int | None:
+    """The element at fault: in forward the first NaN; in backward the first input at a pole, zero or infinity."""
+    numbers = value.numbers() if value is not None else []
+    if phase == "backward":
+        return next((at for at, it in enumerate(numbers) if it == 0 or abs(it) == math.inf), None)
+    return next((at for at, it in enumerate(numbers) if it != it), None)
+
+
+def divergence(evidence: Evidence) -> Iterator[str]:
+    losses = [(step, abs(loss)) for step, loss in evidence.trace.losses if math.isfinite(loss) and loss]
+    if evidence.failure.kind != "nan" or len(losses) < 2:
+        return
+    least = min(losses, key=lambda pair: pair[1])
+    if losses[-1][1] > GROWTH * least[1] and losses[-1][1] > GROWTH:
+        yield (
+            f"The values grew step by step until they overflowed: the loss went from {least[1]:.3g} at step "
+            f"{least[0]:,} to {losses[-1][1]:.3g} at step {losses[-1][0]:,}. "
+            "Suggestion: a lower learning rate, scaled inputs, or gradient clipping."
+        )
+
+
+def size_of_error(evidence: Evidence) -> Iterator[str]:
+    if evidence.capture.error is not None:
+        error, scale = evidence.capture.error
+        what = {"backward": "gradient", "optimizer": "update"}.get(evidence.failure.phase, "result")
+        yield f"In the real run, the {what} is off by up to {error:.3g} against float64, where it reaches {scale:.3g}."
+
+
+def compilation(evidence: Evidence) -> Iterator[str]:
+    if evidence.trace.eager_error is not None:
+        yield f"It fails without torch.compile too, with {evidence.trace.eager_error[0]}: {evidence.message}"
+    reduced = evidence.reduced
+    for backend in {backend_of(reduced, op) for op in reduced.ops} - {None} if reduced else ():
+        yield f"The lightest backend that fails is {backend}."
+
+
+def device(evidence: Evidence) -> Iterator[str]:
+    reduced = evidence.reduced
+    ran_on = {value.device for value in evidence.operands} - {"cpu", "meta"}
+    if reduced is not None and ran_on and all(value.device == "cpu" for value in reduced.values.values()):
+        yield f"It failed on {min(ran_on)}, and fails in the same way on cpu."
+
+
+def memory(evidence: Evidence) -> Iterator[str]:
+    graph, largest = evidence.trace.graph, evidence.trace.largest
+    if largest:
+        sizes = (
+            f"{graph.values[it].label or graph.values[it].shape} {megabytes(size)}" for it, size in largest
+        )
+        yield f"The largest live tensors: {', '.join(sizes)}."
+
+
+def findings_of(evidence: Evidence) -> Iterator[str]:
+    rules = (no_tensors, dataset_item, non_finite_operands, birth_of_nan, divergence, size_of_error)
+    for rule in (*rules, compilation, device, memory):
+        yield from rule(evidence)

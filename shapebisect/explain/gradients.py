@@ -1,0 +1,169 @@
+"""Rules for failures of autograd: what was saved, changed, freed or returned."""
+
+import re
+from collections.abc import Iterator
+
+from shapebisect.explain.evidence import Clue, Evidence, place_of
+from shapebisect.explain.provenance import feeding
+from shapebisect.explain.text import place_in
+from shapebisect.model.argument import Definition, Ref
+from shapebisect.model.capture import RECOMPUTING
+from shapebisect.reduce.graph import definitions, dependence
+
+
+def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
+    fault, graph = evidence.fault, evidence.trace.graph
+    if fault is None:
+        return
+    checked = [
+        op for op in graph.ops if op.role == "function" and fault.body and op.scope == fault.body.scope
+    ]
+    for op in checked or [fault]:
+        function = next((node for node in op.nodes if isinstance(node, Definition)), None)
+        if op.role != "function" or function is None or not (evidence.in_backward or checked):
+            continue
+        index = definitions.wrong_gradient(evidence.failure)
+        at = definitions.argument_index(op, index or 0)
+        source = evidence.capture.sources.get(function.file, "")
+        statements = definitions.gradient_statements(source, function.name, at)
+        shapes = re.search(r"got (\[.*?\]) but expected shape compatible with (\[.*?\])", evidence.message)
+        argument = op.args[at] if at < len(op.args) else None
+        name = evidence.name(graph.values[argument.id], "") if isinstance(argument, Ref) else ""
+        what = f"the gradient of argument {at + 1}" + (f" ({name})" if name else "")
+        if shapes:
+            flipped = shapes[1][1:-1].split(", ")[::-1] == shapes[2][1:-1].split(", ")
+            why = f"{what} has shape {shapes[1]}, and must have {shapes[2]}" + ": it is transposed" * flipped
+        elif index is not None:
+            why = f"{what} is not valid"
+        else:
+            why = f"`{function.name}.backward` returns its gradients here"
+            statements = statements if checked else statements[-1:]
+        for rank, statement in enumerate(statements[:1] + statements[1:][-1:]):
+            yield Clue(
+                95 - rank, place_in(evidence, function.file, statement.lineno), "returns it" if rank else why
+            )
+
+
+def users_code_in_backward(evidence: Evidence) -> Iterator[Clue]:
+    for place in evidence.trace.in_backward[:1]:
+        if evidence.failure.error != "CheckpointError":
+            yield Clue(96, place, "this runs inside backward, and raises")
+
+
+def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
+    graph, fault = evidence.graph, evidence.fault
+    for writer in evidence.writers[:1]:
+        assert fault is not None
+        saved = {value.storage for value in (*graph.reads(fault), *graph.tensors(fault.outputs))}
+        changed = [value for value in dependence.changed_by(graph, writer) if value.storage in saved]
+        value = next(
+            (it for it in changed if str(list(it.shape or ())[::-1]) in evidence.message), changed[0]
+        )
+        name = evidence.name(value, f"a tensor of shape {value.shape}")
+        verb = "updates" if writer.role == "step" else "changes"
+        yield Clue(
+            95,
+            writer.place,
+            f"{evidence.called(writer)} {verb} {name} in place, before the backward that needs it",
+        )
+        yield Clue(90, fault.place, f"{evidence.called(fault)} saves {name} for backward")
+        crossed = dependence.crossing(graph, fault, evidence.raiser) if evidence.raiser else None
+        if crossed is not None and writer.role == "step" and crossed.user is not evidence.raiser:
+            kept = evidence.name(crossed.value)
+            yield Clue(
+                92,
+                crossed.user.place,
+                f"uses {kept}, which was computed before that update and keeps its graph",
+            )
+
+
+def graph_used_twice(evidence: Evidence) -> Iterator[Clue]:
+    graph, fault, raiser = evidence.graph, evidence.fault, evidence.raiser
+    crossed = (
+        dependence.crossing(graph, fault, raiser)
+        if fault and raiser and "second time" in evidence.message
+        else None
+    )
+    if crossed is None:
+        return
+    value, name = crossed.value, evidence.name(crossed.value)
+    maker = graph.makers[value.id]
+    for op in graph.users.get(value.id, ()):
+        if op.name == "detach" and not any(it in graph.users for it in op.outputs):
+            yield Clue(
+                97,
+                op.place,
+                f"`detach()` returns a new tensor, which is thrown away, so {name} keeps its graph",
+            )
+    if maker.step != crossed.user.step:
+        made = f"{name} is made in step {maker.step:,} and used again in step {crossed.user.step:,}"
+    else:
+        made = f"{name} is made once, and goes into two backward passes"
+    freed = f"the backward at {crossed.backward.place} has freed its graph"
+    if crossed.user.role != "backward":
+        yield Clue(92, crossed.user.place, f"{made}, without `detach()`; {freed}")
+    yield Clue(90, maker.place, f"{made}; {freed}")
+    for op in graph.users.get(value.id, ()):
+        if (
+            op.id < crossed.backward.id
+            and op.id in graph.ancestors([crossed.backward])
+            and op.role != "backward"
+        ):
+            yield Clue(85, op.place, f"the first use of {name}, through which its graph is freed")
+    yield from (Clue(60, place, f"the call that passes {name} on") for place in crossed.user.stack[1:2])
+
+
+def graph_broken(evidence: Evidence) -> Iterator[Clue]:
+    """For a loss that does not require grad: where that was lost."""
+    graph, raiser = evidence.graph, evidence.raiser
+    if raiser is None or raiser.role != "backward" or evidence.in_backward:
+        return
+    for root in graph.tensors(raiser.inputs[:1]):
+        yield Clue(40, place_of(root), f"makes {evidence.name(root, 'the loss')}, of shape {root.shape}")
+    if "does not require grad" not in evidence.message:
+        return
+    for value in feeding(graph, raiser):
+        maker = graph.makers.get(value.id)
+        if maker is None or value.shape is None:
+            continue
+        if any(it.requires_grad for it in graph.reads(maker)):
+            how = "runs with grad off" if maker.regions else "has no gradient"
+            yield Clue(
+                95, maker.place, f"{evidence.called(maker)} {how}, so the graph to the weights ends here"
+            )
+            return
+        if maker.role == "source" and "float" in value.dtype and not value.batch:
+            yield Clue(60, maker.place, f"{evidence.called(maker)} makes a new tensor, which has no graph")
+        if (
+            maker.role == "layer"
+            and graph.reads(maker)[1:]
+            and not any(it.requires_grad for it in graph.reads(maker))
+        ):
+            yield Clue(45, maker.place, f"{evidence.called(maker)} has no weight that requires grad")
+
+
+def recomputed_differently(evidence: Evidence) -> Iterator[Clue]:
+    """For a checkpoint whose second run differs from its first: the state that it changed."""
+    graph, scope = evidence.trace.graph, evidence.trace.recomputing
+    if evidence.failure.error != "CheckpointError" or scope is None:
+        return
+    first = [op for op in graph.ops if op.scope == scope]
+    again = [op for op in graph.ops if op.scope == RECOMPUTING]
+    starts = [
+        at for at, op in enumerate(again) if first and op.place == first[0].place and op.name == first[0].name
+    ]
+    again = again[next((at for at in reversed(starts) if again[at].callee == first[0].callee), 0) :]
+    for op in again:
+        for maker in (
+            graph.makers[it] for it in op.inputs if it in graph.makers and graph.makers[it].scope == scope
+        ):
+            yield Clue(
+                96, maker.place, "the first run of the checkpointed function keeps this tensor as state"
+            )
+            yield Clue(95, op.place, "its recompute in backward reads that state, and so does other work")
+            return
+    for before, after in zip(first, again, strict=False):
+        shapes = [[value.shape for value in graph.tensors(op.outputs)] for op in (before, after)]
+        if before.place != after.place or (after.outputs and shapes[0] != shapes[1]):
+            yield Clue(95, after.place, "from here on, the recompute in backward differs from the first run")
+            return

@@ -1,0 +1,95 @@
+"""Ranks the clues that the rules find, and names at most five lines."""
+
+from collections.abc import Callable, Iterator
+
+from shapebisect.explain import gradients, numbers, shapes, text
+from shapebisect.explain.evidence import Clue, Evidence
+from shapebisect.model.report import Line
+
+MOST_LINES = 5
+Rule = Callable[[Evidence], Iterator[Clue]]
+
+
+def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
+    failure, fault = evidence.failure, evidence.fault
+    if fault is None or (fault.role == "backward" and not evidence.in_backward):
+        # `loss.backward()` is never the line to change, so it is named only for want of any other.
+        rank = 1 if failure.phase == "backward" else 50
+        verb = {
+            "signal": "the process dies here",
+            "hang": "it is stuck here",
+            "nan": "the NaN is noticed here",
+        }
+        yield from (Clue(rank, place, verb.get(failure.kind, "raises here")) for place in failure.stack[:1])
+        yield from (Clue(rank // 4, place, "the call that leads there") for place in failure.stack[1:2])
+        return
+    given = ", ".join(str(value.shape) for value in evidence.operands[:4])
+    op = evidence.called(fault)
+    if failure.kind == "mismatch":
+        why = f"{op} gives the result that differs" if fault.role != "check" else "the check that fails"
+    elif failure.kind == "nan":
+        why = f"the NaN is born in {'the backward of ' * (failure.phase == 'backward')}{op}"
+    elif evidence.in_backward:
+        why = f"the backward of {op} is the one that fails"
+    else:
+        verb = {"signal": "dies", "hang": "is stuck"}.get(failure.kind, "raises")
+        why = f"{op} {verb}" + (f", given {given}" if given else " here")
+    yield Clue(80 if evidence.in_backward or failure.kind != "exception" else 50, fault.place, why)
+    passed_from = {call.stack[1] for call in evidence.trace.earlier if len(call.stack) > 1}
+    for caller in fault.stack[1:2]:
+        if passed_from and caller not in passed_from:
+            yield Clue(
+                70,
+                caller,
+                f"this call gives it {given}; it passed when called from {min(map(str, passed_from))}",
+            )
+        elif not evidence.in_backward and fault.place != caller:
+            yield Clue(5, caller, "the call that leads there")
+
+
+def what_the_repro_needs(evidence: Evidence) -> Iterator[Clue]:
+    """An op that the reduction could not remove is part of the cause."""
+    reduced = evidence.reduced
+    for op in reduced.ops if reduced else ():
+        if op.id in evidence.trace.graph.by_id and op.role not in ("backward", "check", "wrapped"):
+            if op.role != "build" or op.body:
+                # Inside a compiled function, the ops that remain say more than the call of it does.
+                yield Clue(
+                    85 if op.scope else 20,
+                    op.place,
+                    f"the repro needs this `{evidence.trace.graph.short_title(op)}`",
+                )
+    for place in evidence.kept_lines[::-1]:
+        if ".backward(" not in place.text and not evidence.trace.graph.ops:
+            yield Clue(20, place, "the repro needs this line")
+
+
+RULES: tuple[Rule, ...] = (
+    text.missing_name,
+    gradients.wrong_gradient,
+    gradients.changed_in_place,
+    gradients.graph_used_twice,
+    gradients.graph_broken,
+    gradients.recomputed_differently,
+    gradients.users_code_in_backward,
+    numbers.index_out_of_range,
+    numbers.not_finite,
+    numbers.property_entered,
+    numbers.setting_differs,
+    numbers.largest_tensors,
+    shapes.short_last_batch,
+    shapes.odd_item,
+    shapes.layer_does_not_fit,
+    shapes.size_entered,
+    where_it_fails,
+    what_the_repro_needs,
+)
+
+
+def lines_of(evidence: Evidence) -> tuple[Line, ...]:
+    clues = sorted((clue for rule in RULES for clue in rule(evidence)), key=lambda clue: -clue.rank)
+    lines: dict[str, Line] = {}
+    for clue in clues:
+        if clue.place is not None and (clue.rank > 1 or not lines):
+            lines.setdefault(str(clue.place), Line(clue.place, clue.why))
+    return tuple(lines.values())[:MOST_LINES]

@@ -1,0 +1,160 @@
+"""Rules about what tensors hold, and of which dtype and layout they are."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from shapebisect.explain.evidence import Clue, Evidence, place_of
+from shapebisect.explain.provenance import entry_of, feeding, item_of
+from shapebisect.model.graph import Op
+from shapebisect.model.value import CONTIGUOUS, Value, is_inexact
+
+_OUT_OF_RANGE = re.compile(
+    r"out of (range|bounds)|must be (smaller|less|non-negative)|index < |srcIndex|n_classes"
+)
+
+
+def _limit(evidence: Evidence, fault: Op, indices: Value) -> int | None:
+    """How many rows or classes the indices may choose from."""
+    stated = re.search(r"size (\d+)", evidence.message)
+    if stated:
+        return int(stated[1])
+    title, build = evidence.graph.short_title(fault).lower(), evidence.graph.build_of(fault)
+    others = [value.shape for value in evidence.operands if value is not indices and value.shape]
+    if "embedding" in title:
+        rows = build.args[0] if build and build.args else others[0][0] if others else None
+        return rows if isinstance(rows, int) else None
+    if "entropy" in title or "nll" in title:
+        return others[0][min(1, len(others[0]) - 1)] if others else None
+    classes = fault.keyword("num_classes", fault.args[-1]) if title == "one_hot" else None
+    return classes if isinstance(classes, int) else None
+
+
+def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
+    graph, fault = evidence.graph, evidence.fault
+    if fault is None or not _OUT_OF_RANGE.search(evidence.message):
+        return
+    for indices in (value for value in evidence.operands if "int" in value.dtype and value.range):
+        assert indices.range is not None
+        limit = _limit(evidence, fault, indices)
+        low, high = int(indices.range.low), int(indices.range.high)
+        stated = re.search(r"(?:Target|index) (-?\d+)", evidence.message)
+        bad = int(stated[1]) if stated else high if limit is not None and high >= limit else low
+        if limit is None or 0 <= bad < limit or not low <= bad <= high:
+            continue
+        name = evidence.name(indices, "an index")
+        fact = f"{name} holds {bad:,} at {evidence.at_step}, and the valid range is 0 to {limit - 1:,}"
+        yield Clue(55, fault.place, fact)
+        numbers = indices.numbers()
+        item = item_of(graph, indices, numbers.index(bad)) if bad in numbers else None
+        # One stray value is a fault of the data; many, or ones that the code computed, of the table's size.
+        strays = sum(not 0 <= number < limit for number in numbers if isinstance(number, int))
+        entry = entry_of(
+            graph, indices, lambda value: value.dtype == indices.dtype and value.numel == indices.numel
+        )  # noqa: B023
+        if item is not None:
+            rank = 95 if bad < 0 or (strays == 1 and bad > limit) else 75
+            yield Clue(
+                rank,
+                item[0].item,
+                f"dataset item {item[1]} gives {bad:,}; the valid range is 0 to {limit - 1:,}",
+            )
+            yield Clue(
+                rank - 30,
+                item[0].loader,
+                f"{evidence.at_step} is the batch of this loader that holds item {item[1]}",
+            )
+        elif place_of(entry) != fault.place:
+            yield Clue(75, place_of(entry), f"{name} comes from here")
+        for table in _tables(evidence, fault, limit) if bad > 0 else ():
+            why = f"{evidence.called(table)} is built here for {limit:,}, but {fact}; {high + 1:,} would fit"
+            build = graph.build_of(table)
+            yield Clue(90, build.place if build else None, why)
+
+
+def _tables(evidence: Evidence, fault: Op, limit: int) -> list[Op]:
+    """The layer that was built with this size: the failing one, or the nearest that feeds it."""
+    graph = evidence.graph
+    ops = [fault, *(graph.makers[value.id] for value in feeding(graph, fault) if value.id in graph.makers)][
+        :12
+    ]
+    return [op for op in ops if op.role == "layer" and limit in (graph.build_of(op) or op).args][:1]
+
+
+def not_finite(evidence: Evidence) -> Iterator[Clue]:
+    graph, trace, fault = evidence.graph, evidence.trace, evidence.fault
+    if trace.came_with is not None:
+        value = trace.graph.values[trace.came_with]
+        numbers = value.numbers()
+        position = next((at for at, number in enumerate(numbers) if number != number), None)
+        item = item_of(graph, value, position) if position is not None else None
+        if item is not None:
+            yield Clue(96, item[0].item or item[0].loader, f"dataset item {item[1]} holds NaN")
+        row = (
+            f", in row {position // (value.numel // value.shape[0])}"
+            if position is not None and value.shape
+            else ""
+        )
+        users = graph.users.get(value.id, [])
+        place = place_of(value) or (users[0].place if users else None)
+        yield Clue(95, place, f"the NaN comes in with the data: {evidence.name(value)} holds it here{row}")
+    if trace.origin is not None and fault is not None and trace.origin.place != fault.place:
+        what = "its backward makes" if evidence.failure.phase == "backward" else "it makes"
+        yield Clue(
+            90,
+            trace.origin.place,
+            f"{evidence.called(trace.origin)}: {what} the infinity that the NaN comes of",
+        )
+    for value in evidence.operands if evidence.failure.kind == "exception" and fault else ():
+        if value.range and value.range.nans and fault is not None:
+            holders = [it for it in feeding(graph, fault) if it.range and it.range.nans and place_of(it)]
+            first = min(holders, key=lambda it: it.id, default=value)
+            yield Clue(75, place_of(first), "the earliest tensor that is known to hold NaN is made here")
+
+
+def property_entered(evidence: Evidence) -> Iterator[Clue]:
+    """Where the dtype, layout or device entered whose change makes the repro pass."""
+    cure, graph = evidence.cure, evidence.graph
+    value = graph.values.get(cure.value or 0) if cure else None
+    if cure is None or value is None:
+        return
+    tests: dict[str, tuple[str, Callable[[Value], bool]]] = {
+        "dtype": (value.dtype, lambda it: it.dtype == value.dtype),
+        "layout": ("the non-contiguous layout", lambda it: it.layout != CONTIGUOUS),
+        "device": (
+            f"the device {value.device}",
+            lambda it: it.device == value.device and is_inexact(it.dtype),
+        ),
+    }
+    if cure.aspect not in tests:
+        return
+    what, has = tests[cure.aspect]
+    entry = entry_of(graph, value, has)
+    maker = graph.makers.get(entry.id)
+    rank = 70 if evidence.in_backward else 85
+    if entry.batch is not None and entry.batch.item is not None:
+        yield Clue(rank, entry.batch.item, f"{what} enters here, with the dataset's items")
+    elif maker is not None or entry.stack:
+        title = graph.short_title(maker) if maker else ""
+        how = ", from numpy" if title == "from_numpy" else f", through `{title}`" if title else ""
+        yield Clue(rank, place_of(entry), f"{what} enters here{how}")
+
+
+def setting_differs(evidence: Evidence) -> Iterator[Clue]:
+    contrast = evidence.reduced.contrast if evidence.reduced else None
+    op = evidence.trace.graph.by_id.get(contrast.subject) if contrast and contrast.kind == "keyword" else None
+    if contrast is not None and op is not None:
+        yield Clue(78, op.place, f"sets `{contrast.name}`, the one setting in which the two sides differ")
+
+
+def largest_tensors(evidence: Evidence) -> Iterator[Clue]:
+    for rank, (number, size) in enumerate(evidence.trace.largest[:3]):
+        value = evidence.trace.graph.values[number]
+        yield Clue(
+            45 - rank,
+            place_of(value),
+            f"{evidence.name(value)} of shape {value.shape} holds {megabytes(size)}",
+        )
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 2**20:,.{0 if size > 2**24 else 2}f} MiB"

@@ -1,0 +1,82 @@
+"""Variants of a repro with other sizes or ranks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from shapebisect.explain.evidence import Change, Evidence
+from shapebisect.model.graph import Graph
+from shapebisect.model.value import CONTIGUOUS
+from shapebisect.reduce.graph.dimensions import without_axis
+from shapebisect.reduce.graph.shapes import TINY
+from shapebisect.reduce.graph.sizes import Slot, mapped, resized, sizes, slots
+from shapebisect.render.script import render, spell
+
+
+def _described(graph: Graph, changes: Mapping[Slot, int], remark: str = "") -> Change:
+    changed, names = resized(graph, changes), render(graph).names
+    parts = []
+    for kind, owner in dict.fromkeys((slot.kind, slot.owner) for slot in changes):
+        if kind == "axis":
+            parts.append(f"`{names[owner]}` has shape {changed.values[owner].shape}")
+        elif kind == "fill":
+            parts.append(f"`{names[owner]}` holds {changed.values[owner].fill.number}")
+        elif owner in changed.by_id:
+            op = changed.by_id[owner]
+            given = ", ".join(spell(arg, names) for arg in op.args[op.form != "call" :])
+            parts.append(f"`{graph.short_title(op)}` is given ({given})")
+    return Change(changed, "when " + " and ".join(parts[:3]) + remark, "size", next(iter(changes)).owner)
+
+
+def equal_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    found = slots(graph)
+    distinct = sorted(set(found.values()) - {0}, reverse=True)
+    # An argument first: a layer's size is likelier to be the mistake than the data's.
+    for slot in sorted(found, key=lambda slot: (slot.kind == "axis", -found[slot])):
+        for size in distinct[:3]:
+            if size != found[slot] and size <= 64 and (found[slot] > 1 or size > 1):
+                yield _described(graph, {slot: size}, ", so that the sizes are equal")
+
+
+def other_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    found = slots(graph)
+    for size in sorted(set(found.values())):
+        group = [slot for slot in found if found[slot] == size]
+        axes = [slot for slot in group if slot.kind == "axis"]
+        parts = [*([slot] for slot in group[:8]), [slot for slot in axes if not slot.index], group]
+        for part in filter(None, parts) if size <= TINY else ():
+            yield _described(graph, dict.fromkeys(part, size + 1))
+    for size in sizes(graph):
+        yield _described(graph, {slot: size - 1 for slot in found if found[slot] == size})
+
+
+def thresholds(graph: Graph) -> Iterator[tuple[Change, str]]:
+    """For each size that would not become tiny: the repro with one less, and what that shows if it passes."""
+    found, names = slots(graph), render(graph).names
+    for size in (size for size in sizes(graph) if size > TINY):
+        group = [slot for slot in found if found[slot] == size]
+        change = replace(
+            _described(graph, dict.fromkeys(group, size - 1)), graph=mapped(graph, {size: size - 1})
+        )
+        axis = next((slot for slot in group if slot.kind == "axis"), None)
+        if axis is not None and graph.values[axis.owner].numel == size:
+            yield change, f"Fails from {size:,} elements in `{names[axis.owner]}`; {size - 1:,} pass."
+        else:
+            where = f" on axis {axis.index} of `{names[axis.owner]}`" if axis else ""
+            yield change, f"Fails from size {size:,}{where}; {size - 1:,} passes."
+
+
+def other_ranks(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    names = render(graph).names
+    inputs = [value for value in graph.inputs if value.layout == CONTIGUOUS]
+    lower = [without_axis(it, it.shape.index(1)) for it in inputs if it.shape and 1 in it.shape]
+    higher = [
+        replace(it, shape=shape)
+        for it in inputs
+        for shape in ((1, *(it.shape or ())), (*(it.shape or ()), 1))
+    ]
+    twice = [replace(it, shape=(1, 1, *(it.shape or ()))) for it in inputs]
+    flat = [replace(it, shape=(it.numel,)) for it in inputs if len(it.shape or ()) > 2]
+    for group in (*([it] for it in (*lower, *higher)), lower, higher[::2], *([it] for it in (*twice, *flat))):
+        if group:
+            condition = " and ".join(f"`{names[it.id]}` has shape {it.shape}" for it in group[:3])
+            yield Change(graph.with_values(*group), f"when {condition}", "rank", group[0].id)

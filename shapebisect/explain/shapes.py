@@ -1,0 +1,192 @@
+"""Rules about sizes: where an odd one came from, and what would fit."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from shapebisect.explain.evidence import Clue, Evidence, place_of
+from shapebisect.explain.provenance import Resize, batch_of, size_history
+from shapebisect.model.argument import Seq
+from shapebisect.model.graph import Op
+from shapebisect.model.value import Value
+
+_FITS = (
+    (re.compile(r"Linear|Bilinear|RNN|LSTM|GRU|Attention|Transformer|LayerNorm|RMSNorm"), 0, -1),
+    (re.compile(r"Conv|BatchNorm|InstanceNorm|PReLU"), 0, 1),
+    (re.compile(r"GroupNorm"), 1, 1),
+)
+"""For each family of layers: which argument must equal which axis of the input."""
+
+
+def _usual_shapes(evidence: Evidence) -> tuple[tuple[int, ...], ...] | None:
+    """The shapes with which the failing line mostly ran before."""
+    counts = Counter(
+        call.shapes for call in evidence.trace.earlier if len(call.shapes) == len(evidence.operands)
+    )
+    return counts.most_common(1)[0][0] if counts else None
+
+
+def short_last_batch(evidence: Evidence) -> Iterator[Clue]:
+    batch = batch_of(evidence.graph, evidence.fault) if evidence.fault else None
+    if (
+        batch is None
+        or not batch.batch_size
+        or not 0 < len(batch.indices) < batch.batch_size
+        or batch.number < 2
+    ):
+        return
+    if evidence.cure is not None and evidence.cure.aspect not in ("size", "rank"):
+        return
+    if _usual_shapes(evidence) == tuple(value.shape for value in evidence.operands):
+        return
+    rows = len(batch.indices)
+    total = f" ({batch.length:,} items)" if batch.length else ""
+    yield Clue(
+        95,
+        batch.loader,
+        f"{evidence.at_step}, the last batch, has {rows} row{'s' * (rows != 1)}; the others had "
+        f"{batch.batch_size}{total}. Suggestion: drop_last=True",
+    )
+
+
+def odd_one_out(evidence: Evidence) -> tuple[int, Value, tuple[int, ...]] | None:
+    """Among the items that collation was given: one whose shape is not the usual, and the usual."""
+    items, fetching = evidence.operands, evidence.trace.fetching
+    if fetching is None or len(items) != len(fetching.indices) or len(items) < 2:
+        return None
+    usual = Counter(item.shape or () for item in items).most_common(1)[0][0]
+    return next(
+        (
+            (index, item, usual)
+            for index, item in zip(fetching.indices, items, strict=True)
+            if item.shape != usual
+        ),
+        None,
+    )
+
+
+def odd_item(evidence: Evidence) -> Iterator[Clue]:
+    found, fetching = odd_one_out(evidence), evidence.trace.fetching
+    if found is not None and fetching is not None:
+        index, item, usual = found
+        yield Clue(
+            80, fetching.item, f"dataset item {index} has shape {item.shape}; most in its batch have {usual}"
+        )
+        yield Clue(78, fetching.loader, "this loader's default collation needs items of one shape")
+
+
+def layer_does_not_fit(evidence: Evidence) -> Iterator[Clue]:
+    fault = evidence.fault
+    build = evidence.graph.build_of(fault) if fault and fault.role == "layer" else None
+    if fault is None or build is None or not evidence.operands or evidence.in_backward:
+        return
+    title, shape = evidence.graph.short_title(build), evidence.operands[0].shape or ()
+    for argument, axis in [(argument, axis) for family, argument, axis in _FITS if family.search(title)][:1]:
+        built = build.args[argument] if argument < len(build.args) else build.keyword("input_size")
+        if not isinstance(built, int) or len(shape) <= max(axis, 0) or built == shape[axis]:
+            continue
+        if built not in evidence.numbers and shape[axis] not in evidence.numbers:
+            continue
+        why = f"{evidence.called(fault)} is built for {built:,}, but its input has shape {shape}"
+        if evidence.trace.earlier:
+            yield Clue(52, build.place, f"{why}; earlier inputs did fit")
+        elif built in shape[1:]:
+            made = evidence.operands[0]
+            yield Clue(
+                92, fault.place, f"{why}, which has {built:,} on another axis. Suggestion: transpose it"
+            )
+            yield Clue(60, place_of(made), f"makes that input, of shape {shape}")
+            yield Clue(55, build.place, f"builds {evidence.called(fault)}")
+        else:
+            yield Clue(90, build.place, f"{why}: {shape[axis]:,} would fit")
+
+
+def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
+    """The axes whose sizes may be wrong, each with the size that it had before, if that is known."""
+    usual, operands = _usual_shapes(evidence), evidence.operands
+    odd = odd_one_out(evidence)
+    pairs = [(odd[1], odd[2])] if odd else list(zip(operands, usual or (), strict=False))
+    changed: list[tuple[Value, int, int | None]] = [
+        (value, axis, before)
+        for value, shape in pairs
+        if len(shape) == len(value.shape or ())
+        for axis, (size, before) in enumerate(zip(value.shape or (), shape, strict=True))
+        if size != before and (size in evidence.numbers or size <= 1 or odd)
+    ]
+    common = set.intersection(*(set(value.shape or ()) for value in operands)) if len(operands) > 1 else set()
+    named = [
+        (value, axis, None)
+        for value in operands
+        for axis, size in enumerate(value.shape or ())
+        if size in evidence.numbers and size not in common and size > 1 and (axis or len(operands) > 1)
+    ]
+    return (changed or named)[:4]
+
+
+def size_entered(evidence: Evidence) -> Iterator[Clue]:
+    if evidence.cure is not None and evidence.cure.aspect not in ("size", "rank"):
+        return
+    graph, fault = evidence.graph, evidence.fault
+    ceiling = 75 if evidence.in_backward or evidence.failure.kind != "exception" else 100
+    for value, axis, before in _suspects(evidence):
+        size = (value.shape or ())[axis]
+        changes, entry = size_history(graph, value, axis)
+        contrast = (
+            f"; at earlier calls it was {before:,}"
+            if before is not None and not odd_one_out(evidence)
+            else ""
+        )
+        if contrast and fault is not None and not evidence.in_backward:
+            name = evidence.name(value, "an input")
+            yield Clue(
+                51, fault.place, f"at {evidence.at_step}, axis {axis} of {name} has size {size:,}{contrast}"
+            )
+        short = _short_slice(evidence, value, axis)
+        if short is not None:
+            yield Clue(
+                min(ceiling, 93),
+                short[0].place,
+                f"this slice asks for {short[1]:,}, and gets only {size:,}{contrast}",
+            )
+        for at, change in enumerate(changes):
+            came = f"{change.after:,} came from {change.before:,} through {evidence.called(change.op)}"
+            if _rounds_down(evidence, change) and any(later.after > later.before for later in changes[:at]):
+                yield Clue(
+                    min(ceiling, 88), change.op.place, f"{came}, which rounds down; it grows back to {size:,}"
+                )
+            elif not at:
+                yield Clue(60 if contrast else 40, change.op.place, came + contrast)
+            elif at == len(changes) - 1 and any(_rounds_down(evidence, it) for it in changes):
+                yield Clue(45, change.op.place, came)
+        if not changes and place_of(entry) and entry.owner is None:
+            maker = graph.makers.get(entry.id)
+            how = f", through {evidence.called(maker)}" if maker else ""
+            yield Clue(58 if contrast else 38, place_of(entry), f"size {size:,} enters here{how}{contrast}")
+
+
+def _rounds_down(evidence: Evidence, change: Resize) -> bool:
+    title = evidence.graph.short_title(change.op).lower()
+    strided = "pool" in title or "conv" in title
+    return (
+        strided
+        and change.after > 0
+        and change.before >= 2 * change.after - 1
+        and change.before % change.after != 0
+    )
+
+
+def _short_slice(evidence: Evidence, value: Value, axis: int) -> tuple[Op, int] | None:
+    """A slice that ran past the end, which Python lets pass without a word, and how much it asked for."""
+    graph, size = evidence.graph, (value.shape or ())[axis]
+    for _ in range(50):
+        maker = graph.makers.get(value.id)
+        sources = graph.tensors(maker.inputs) if maker else []
+        if maker is None or not sources or size not in (value.shape or ()):
+            return None
+        for part in maker.nodes if maker.form == "getitem" else ():
+            if isinstance(part, Seq) and part.kind == "slice" and isinstance(stop := part.items[1], int):
+                start = part.items[0] if isinstance(part.items[0], int) else 0
+                if start + size in (sources[0].shape or ()) and start + size < stop:
+                    return maker, stop - start
+        value = sources[0]
+    return None

@@ -1,0 +1,265 @@
+"""Changes of one thing in a repro, the likeliest cure first. None of them only hides the bug."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from shapebisect.explain import resizing
+from shapebisect.explain.evidence import Change, Evidence
+from shapebisect.model.argument import Ref, Seq
+from shapebisect.model.editing import passed_through, unwrapped
+from shapebisect.model.graph import Graph, Op
+from shapebisect.model.value import CONTIGUOUS, ONES, RAND, ZEROS, Fill, Value, is_inexact
+from shapebisect.reduce.graph import definitions, functions, plainness
+from shapebisect.reduce.graph.arguments import without_keywords
+from shapebisect.reduce.graph.dependence import changed_by
+from shapebisect.render.script import render, spell
+from shapebisect.render.twin import unfolded
+
+Variants = Callable[[Evidence, Graph], Iterator[Change]]
+_HIDES = (
+    "retain_graph",
+    "allow_unused",
+    "equal_nan",
+    "validate_args",
+    "use_reentrant",
+    "num_workers",
+    "rtol",
+    "atol",
+)
+
+
+def _name(graph: Graph, value: Value | int) -> str:
+    return f"`{render(graph).names.get(value if isinstance(value, int) else value.id, 'the tensor')}`"
+
+
+def same_setting(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    contrast = graph.contrast
+    if contrast is None:
+        return
+    regions = [it for it in graph.by_id[graph.fault].regions if it not in contrast.regions]
+    conditions = {
+        "keyword": f"with `{contrast.name}={spell(contrast.other)}`",
+        "regions": f"outside `{', '.join(map(spell, regions))}`",
+        "training": "when both sides are in eval mode",
+        "layout": f"when {_name(graph, contrast.subject)} is contiguous",
+        "dtype": "in float64",
+        "device": "on cpu",
+        "compile": "without torch.compile",
+    }
+    if contrast.kind == "compile":
+        yield from lighter_backend(evidence, graph)
+    yield Change(unfolded(graph, control=True), conditions[contrast.kind], contrast.kind, contrast.subject)
+
+
+def corrected_gradient(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    fault, index = graph.by_id[graph.fault], definitions.wrong_gradient(evidence.failure)
+    for function in definitions.definitions_in(graph) if index is not None else ():
+        from shapebisect.reduce.source.definitions import with_returned_gradient
+
+        for at, arg in enumerate(fault.args):
+            shape = graph.values[arg.id].shape if isinstance(arg, Ref) else None
+            fixes = {"({}).mT": "transposed", f"({{}}).sum_to_size({shape})": "summed to its input's shape"}
+            for template, how in (
+                (fixes | {f"({{}}).reshape({shape})": "reshaped"}).items() if shape is not None else ()
+            ):
+                if source := with_returned_gradient(function.source, at, template):
+                    fixed = definitions.redefined(graph, function, replace(function, source=source))
+                    yield Change(fixed, f"when backward returns that gradient {how}", "gradient")
+
+
+def detached(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    first = next(
+        (at for at, op in enumerate(graph.ops) if op.role == "backward" and op.id != graph.raiser), None
+    )
+    before = {value for op in graph.ops[: first or 0] if op.role != "build" for value in op.outputs}
+    for op in graph.ops[first:] if first is not None else ():
+        crossing = [
+            value
+            for value in dict.fromkeys(op.inputs)
+            if value in before and graph.values[value].shape is not None
+        ]
+        changed = graph
+        for value in crossing:
+            changed = passed_through(changed, value, changed.by_id[op.id], "detach")
+        if crossing and op.role != "backward":
+            yield Change(
+                changed, f"when {_name(graph, crossing[0])} is detached after the first backward", "detach"
+            )
+
+
+def out_of_place(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    for op in (op for op in graph.ops if changed_by(graph, op)):
+        build = graph.build_of(op)
+        if op.role == "step":
+            later = graph.with_ops([*(it for it in graph.ops if it is not op), op])
+            yield Change(later, "when the optimizer steps after that backward", "order")
+        elif op.form == "operator" or (op.form == "method" and op.name.endswith("_")):
+            plain = replace(op, name=op.name[:-1], writes=())
+            yield Change(graph.with_op(plain), f"with `{plain.name}` in place of `{op.name}`", "in place")
+        elif (build or op).keyword("inplace"):
+            yield Change(
+                without_keywords(graph, [((build or op).id, "inplace")]), "without `inplace=True`", "in place"
+            )
+        if op.role != "step" and op.writes[0] in op.inputs:
+            copied = passed_through(graph, op.writes[0], op, "clone")
+            clone = copied.ops[graph.ops.index(op)].outputs[0]
+            copied = copied.with_value(clone, name="changed").with_op(
+                replace(copied.by_id[op.id], writes=(clone,))
+            )
+            yield Change(
+                copied, f"when {_name(graph, op.writes[0])} is cloned before it is changed", "in place"
+            )
+
+
+def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    is_nan = evidence.failure.kind == "nan"
+    for value in graph.inputs:
+        name, fill = _name(graph, value), value.fill
+        if not is_inexact(value.dtype):
+            if (
+                fill != ZEROS
+                and value.dtype != "bool"
+                and re.search(r"range|bound|smaller|negative", evidence.message)
+            ):
+                yield Change(
+                    graph.with_value(value.id, fill=ZEROS), f"when {name} is in range", "index", value.id
+                )
+        elif any(not math.isfinite(abs(it)) for it in (fill.number, *value.numbers()[:4096])):
+            yield Change(graph.with_value(value.id, fill=ONES), f"when {name} is finite", "finite", value.id)
+        elif is_nan and value.name != "grad":
+            was = f" in place of {fill.number:.3g}" if fill.kind == "full" else ""
+            for number in (1e-6, 1.0, 0.5)[fill != ZEROS :]:
+                changed = graph.with_value(value.id, fill=Fill(number=number))
+                yield Change(changed, f"when {name} is {number:g}{was}", "value", value.id)
+
+
+def any_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    for value in graph.inputs if evidence.failure.kind not in ("nan", "mismatch") else ():
+        fills = {"ones": ONES, "zeros": ZEROS} | ({"random numbers": RAND} if is_inexact(value.dtype) else {})
+        for words, fill in fills.items():
+            if fill != value.fill:
+                changed = graph.with_value(value.id, fill=fill)
+                yield Change(changed, f"when {_name(graph, value)} holds {words}", "value", value.id)
+
+
+def separate_arguments(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    for op in graph.ops:
+        last = op.args[-1] if len(op.args) == 2 and op.form == "method" else None
+        if (
+            isinstance(last, Seq)
+            and last.kind in ("list", "tuple")
+            and all(type(it) is int for it in last.items)
+        ):
+            spread = graph.with_op(replace(op, args=(op.args[0], *last.items)))
+            yield Change(
+                spread, f"when `{op.name}` is given separate arguments, not a {last.kind}", "spelling"
+            )
+
+
+def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    said = re.search(r"(?i)type|float|double|long|half|\bint\b|bool|byte", evidence.message)
+    present = {value.dtype for value in graph.inputs}
+    for value in sorted(graph.inputs, key=lambda value: value.dtype in ("float32", "int64")):
+        usual = "float32" if is_inexact(value.dtype) else "int64"
+        for dtype in dict.fromkeys(
+            [usual, *(["float32", "int64", *sorted(present), "bool"] if said else [])]
+        ):
+            if dtype != value.dtype and not (value.requires_grad and not is_inexact(dtype)):
+                changed = graph.with_values(plainness.retyped(value, dtype))
+                yield Change(changed, f"when {_name(graph, value)} is {dtype}", "dtype", value.id)
+
+
+def plain_tensors(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    for value in graph.inputs:
+        if value.layout != CONTIGUOUS:
+            changed = passed_through(graph, value.id, graph.users[value.id][0], "contiguous")
+            yield Change(changed, f"when {_name(graph, value)} is contiguous", "layout", value.id)
+        if value.sparse:
+            yield Change(
+                graph.with_value(value.id, sparse=False),
+                f"when {_name(graph, value)} is dense",
+                "sparse",
+                value.id,
+            )
+    on_device = [value for value in graph.values.values() if value.device != "cpu"]
+    if on_device:
+        changed = plainness.on_cpu(graph).with_values(*(replace(value, device="cpu") for value in on_device))
+        yield Change(changed, f"on cpu; it fails on {on_device[0].device}", "device", on_device[0].id)
+
+
+def lighter_backend(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    for op in graph.ops:
+        backend = functions.backend_of(graph, op)
+        lighter = (
+            functions.BACKENDS[: functions.BACKENDS.index(backend)] if backend in functions.BACKENDS else ()
+        )
+        for other in reversed(lighter):
+            yield Change(functions.with_backend(graph, op, other), f'with `backend="{other}"`', "backend")
+
+
+def default_settings(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    for region in plainness.regions_of(graph):
+        yield Change(plainness.without_region(graph, region), f"without `{spell(region)}`", "region")
+    for op in (op for op in graph.ops if op.role != "check"):
+        for key, value in op.kwargs:
+            if key not in _HIDES and key != "backend":
+                given = key if isinstance(value, Ref) else f"{key}={spell(value)}"
+                yield Change(without_keywords(graph, [(op.id, key)]), f"without `{given}`", "keyword")
+        opened = unwrapped(graph, op)
+        if opened is not None:
+            yield Change(opened, f"without `{graph.title(op)}`", "wrapper")
+        if op.name == "register_hook":
+            yield Change(graph.with_ops(it for it in graph.ops if it is not op), "without the hook", "hook")
+
+
+def moved_grad(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    floats = [value for value in graph.inputs if is_inexact(value.dtype)]
+    for value in floats:
+        name = _name(graph, value)
+        toggled = graph.with_value(value.id, requires_grad=not value.requires_grad)
+        if value.requires_grad or "grad" in evidence.message:
+            yield Change(
+                toggled,
+                f"when {name} {'does not require' if value.requires_grad else 'requires'} grad",
+                "grad",
+            )
+        for other in floats if value.requires_grad else ():
+            if not other.requires_grad:
+                moved = toggled.with_value(other.id, requires_grad=True)
+                yield Change(moved, f"when {_name(graph, other)} requires grad in place of {name}", "grad")
+
+
+def nearest_name(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    missing = evidence.capture.missing
+    if missing is not None and missing.nearest:
+        op: Op = graph.by_id[graph.raiser].transformed(
+            lambda arg: missing.nearest if arg == missing.wanted else arg
+        )
+        op = replace(op, name=missing.nearest) if op.name == missing.wanted else op
+        yield Change(graph.with_op(op), f"with {missing.nearest!r} in place of {missing.wanted!r}", "name")
+
+
+def changes_to(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    if graph.contrast is None and evidence.failure.kind == "mismatch":
+        return  # a check passes on many inputs for which its two formulas happen to agree
+    families: list[Variants] = [
+        same_setting,
+        nearest_name,
+        corrected_gradient,
+        detached,
+        out_of_place,
+        other_values,
+    ]
+    families += [lighter_backend, plain_tensors, separate_arguments]
+    # With a square weight, a transposed gradient has the right shape, and is still wrong.
+    sized = [resizing.equal_sizes, resizing.other_sizes, resizing.other_ranks] * (
+        not definitions.definitions_in(graph) or not evidence.in_backward
+    )
+    if evidence.numbers and re.search(r"(?i)size|shape|dim|channel", evidence.message):
+        families += [*sized, other_dtype, default_settings]
+    else:
+        families += [other_dtype, default_settings, *sized]
+    for family in (*families, moved_grad, any_values):
+        yield from family(evidence, graph)

@@ -1,0 +1,38 @@
+"""record → reduce → verify → explain → report."""
+
+from dataclasses import replace
+
+from shapebisect.explain import explained
+from shapebisect.model.launch import Launch
+from shapebisect.model.report import Report
+from shapebisect.pipeline.job import Job, Observer, Options, Result
+from shapebisect.pipeline.proof import Proof
+from shapebisect.pipeline.runs import first_failure
+from shapebisect.pipeline.search import search
+from shapebisect.report.folder import ResultFolder
+
+__all__ = ["Observer", "Options", "Result", "reduce"]
+
+
+def reduce(launch: Launch, options: Options, folder: ResultFolder, observer: Observer) -> Result:
+    with Job(launch, options, folder, observer) as job:
+        try:
+            return job.finish(_report(job))
+        except KeyboardInterrupt:
+            return job.interrupted()
+
+
+def _report(job: Job) -> Report:
+    job.capture = first_failure(job)
+    if job.capture is None:
+        return Report("passed", reason=job.why_passed())
+    search(job)
+    if job.best is None:
+        return explained(job.report(), job.evidence(), None)
+    job.observer.stage("Verifying and explaining")
+    with Proof(job) as proof:  # the fresh interpreter starts while the variants run
+        report = explained(job.report(), job.evidence(), job.trials_for_explaining())
+        if not proof.holds():
+            proof.fall_back()
+            report = explained(job.report(), job.evidence(), job.trials_for_explaining())
+        return replace(report, repro_traceback=proof.traceback, native_backtrace=proof.native_backtrace())

@@ -1,0 +1,104 @@
+"""Looks for a repro: in the graph, then in a closer look at the run, then in the source."""
+
+from shapebisect.model.capture import Capture
+from shapebisect.pipeline.job import Best, Job
+from shapebisect.pipeline.runs import look_closer
+from shapebisect.reduce.graph import find_start, passes_for
+from shapebisect.reduce.trials import OutOfTime
+
+CANDIDATE_SECONDS, COMPILE_SECONDS, HANG_SECONDS = 30.0, 300.0, 5.0
+
+
+def search(job: Job) -> None:
+    """Leaves the smallest repro in `job.best`, or the reason for having none in `job.reason`."""
+    try:
+        while not job.options.source and not _reduce_graph(job):
+            closer = look_closer(job)
+            if closer is None:
+                break
+            job.capture = closer
+        if job.best is None:
+            _reduce_source(job)
+    except OutOfTime:
+        job.reason = f"the budget of {job.options.budget:g} s was spent"
+
+
+def _begin(job: Job, stage: str) -> Capture:
+    capture = job.capture
+    assert capture is not None
+    job.observer.stage(stage)
+    job.start_clock()
+    compiles = (
+        any("compile" in source for source in capture.sources.values()) or capture.failure.phase == "compile"
+    )
+    job.trials.timeout = COMPILE_SECONDS if compiles else CANDIDATE_SECONDS
+    if capture.failure.kind == "hang":
+        job.trials.timeout = min(job.options.timeout or HANG_SECONDS, HANG_SECONDS)
+    return capture
+
+
+def _reduce_graph(job: Job) -> bool:
+    capture = _begin(job, "Reducing the graph")
+    if "CUDA out of memory" in capture.failure.message:
+        job.reason = "running out of memory depends on all that the program holds, and not on one op"
+        return True
+    problem = find_start(capture, job.trials, job.adopt_graph)
+    if problem is None:
+        return False
+    job.start, job.reason = problem.best, ""
+    problem.run(passes_for(capture, problem.best))
+    return True
+
+
+def _reduce_source(job: Job) -> None:
+    capture = _begin(job, "Reducing the source")
+    obstacle = _why_not_source(job, capture)
+    if obstacle:
+        job.reason = job.reason or obstacle
+        return
+    from shapebisect.reduce.source import SourceProject, reduce_source
+
+    launch = job.launch
+    cells = [key for key in capture.sources if "#" in key] if launch.kind in ("notebook", "capture") else []
+    entry = (
+        capture.entry if launch.kind in ("script", "module", "capture") else next(iter(capture.sources), "")
+    )
+    project = SourceProject(entry, capture.sources, launch.args, launch.cwd, tuple(cells))
+    found = reduce_source(project, capture.failure, job.trials, lambda program: job.adopt(Best(program)))
+    if found is None:
+        tried = (
+            "neither a slice of its ops nor its source"
+            if capture.trace
+            else f"{capture.untraced}, and no copy of its source"
+        )
+        job.reason = job.reason or f"{tried}, run alone, fails in the same way"
+    elif not found.standalone:
+        job.reason = "the reduced source still needs the project's own files"
+        job.adopt(None)
+    else:
+        job.reason = ""
+        job.adopt(Best(found.program, None, tuple(found.places.values()), found.holds_user_data))
+
+
+def _why_not_source(job: Job, capture: Capture) -> str:
+    failure = capture.failure
+    if not capture.sources or failure.error == "SystemExit":
+        return capture.untraced or "it ended without an exception"
+    if failure.kind == "nan":
+        came_in = capture.trace is not None and capture.trace.came_with is not None
+        return (
+            "no op made the NaN: it came in with the data"
+            if came_in
+            else "no op, run alone, makes the NaN again"
+        )
+    if capture.error is not None:
+        return "the op, run alone, agrees with its reference"
+    if job.options.source:
+        return ""
+    if job.reason and capture.trace and capture.trace.largest:
+        return job.reason
+    if job.launch.kind == "capture":
+        return "no slice of the captured ops fails in the same way; --source runs the captured source"
+    if not job.runner.can_confine:
+        return "no slice of its ops fails in the same way, and edited code cannot be confined here; --source runs it anyway"
+    return ""

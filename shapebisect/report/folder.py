@@ -1,0 +1,134 @@
+"""The result folder: repro.py, passing.py, data/, issue.md and report.json."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from shapebisect.model.errors import UserError
+from shapebisect.model.outcome import Program
+from shapebisect.model.report import Report
+
+SCHEMA = 1
+DEFAULT_PARENT = Path("shapebisect-out")
+
+
+class ResultFolder:
+    """A folder that was new or empty, so that everything in it is ours to replace."""
+
+    def __init__(self, named: Path | None, stem: str) -> None:
+        self._data: set[str] = set()
+        self._made = named is None or not named.exists()
+        try:
+            self.path = _claim_new(re.sub(r"[^\w.-]", "_", stem)) if named is None else _claim(named)
+        except OSError as error:
+            raise UserError(f"cannot write to {named or DEFAULT_PARENT}: {error.strerror}") from None
+
+    def write(self, name: str, content: str | bytes) -> None:
+        """A reader sees the old file or the new one, never half of either."""
+        target = self.path / name
+        partial = target.with_name(f".{target.name}.partial")
+        try:
+            target.parent.mkdir(exist_ok=True)
+            partial.write_bytes(
+                content.encode(errors="backslashreplace") if isinstance(content, str) else content
+            )
+            os.replace(partial, target)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+            raise UserError(f"cannot write {target}: {error.strerror}") from None
+
+    def save_programs(self, repro: Program | None, passing: Program | None = None) -> None:
+        files = dict([*(passing.files if passing else ()), *(repro.files if repro else ())])
+        for name, content in files.items():
+            self.write(name, content)
+        for name, program in (("repro.py", repro), ("passing.py", passing)):
+            if program is not None:
+                self.write(name, program.source)
+            else:
+                (self.path / name).unlink(missing_ok=True)
+        for name in self._data - files.keys():
+            (self.path / name).unlink(missing_ok=True)
+        self._data = set(files)
+        with contextlib.suppress(OSError):
+            (self.path / "data").rmdir()
+
+    def save(self, report: Report, issue: str | None, redact: Callable[[str], str]) -> None:
+        self.save_programs(report.repro, report.passing.program if report.passing else None)
+        self.write("report.json", json.dumps(report_json(report, redact), indent=2) + "\n")
+        if issue is not None:
+            self.write("issue.md", issue)
+
+    def names(self) -> list[str]:
+        order = ("repro.py", "passing.py", "data", "issue.md", "report.json")
+        return [name + "/" * (name == "data") for name in order if (self.path / name).exists()]
+
+    def release(self) -> None:
+        """Give up the claim, and remove the folder if we made it and it holds nothing."""
+        with contextlib.suppress(OSError):
+            (self.path / ".running").unlink()
+            if self._made:
+                self.path.rmdir()
+                if self.path.parent == DEFAULT_PARENT:
+                    DEFAULT_PARENT.rmdir()
+
+
+def _claim(path: Path) -> Path:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UserError(f"--out {path} already exists and is not an empty folder; nothing in it was changed")
+    path.mkdir(parents=True, exist_ok=True)
+    (path / ".running").touch(exist_ok=False)
+    return path
+
+
+def _claim_new(stem: str) -> Path:
+    for count in itertools.count(1):
+        path = DEFAULT_PARENT / (stem if count == 1 else f"{stem}-{count}")
+        DEFAULT_PARENT.mkdir(exist_ok=True)
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        return _claim(path)
+    raise AssertionError
+
+
+def report_json(report: Report, redact: Callable[[str], str]) -> dict[str, Any]:
+    failure = report.failure
+    return {
+        "schema": SCHEMA,
+        "status": report.status,
+        "reason": redact(report.reason),
+        "failure": failure
+        and {
+            "kind": failure.kind,
+            "phase": failure.phase,
+            "error": failure.error,
+            "message": redact(failure.message),
+            "step": failure.step,
+        },
+        "blame": report.blame.party,
+        "blame_reason": report.blame.reason,
+        "lines": [
+            {
+                "file": line.place.file,
+                "line": line.place.line,
+                "cell": line.place.cell,
+                "why": redact(line.why),
+            }
+            for line in report.lines
+        ],
+        "findings": [redact(finding) for finding in report.findings],
+        "passing": report.passing.condition if report.passing else "",
+        "stats": {
+            key: value
+            for key, value in dataclasses.asdict(report.stats).items()
+            if key in ("script_runs", "candidates", "explaining", "seconds")
+        },
+    }
