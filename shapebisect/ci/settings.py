@@ -29,7 +29,8 @@ class Settings:
     exclude: tuple[Exclusion, ...] = ()
     shard: tuple[int, int] = (1, 1)
     jobs: int = 1
-    timeout: float | None = None
+    timeout: float = 600
+    """Unlike `reduce`, a job has no one watching who would interrupt a hang."""
     budget: float | None = None
     python: str | None = None
     out: Path = Path("shapebisect-out")

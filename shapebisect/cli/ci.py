@@ -21,7 +21,9 @@ def ci(
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Files to run at once. Default: 1.")] = None,
     timeout: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Call it a hang when no tensor op finishes for this long."),
+        typer.Option(
+            metavar="SECONDS", help="Call it a hang when no tensor op ends for this long. Default: 600."
+        ),
     ] = None,
     budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Time to spend on reducing each failure.")

@@ -21,6 +21,7 @@ class Run:
         shell.events.register("post_run_cell", self._note)
 
     def _note(self, result: Any) -> None:
+        self._session.beats += 1
         # A `%%capture` body ends, with its error, before the cell around it ends without one.
         for error in (result.error_before_exec, result.error_in_exec) if result else ():
             if error is not None:

@@ -8,7 +8,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,6 +32,7 @@ _OPTIONS = (
     "--IPKernelApp.capture_fd_output=False",
 )
 _LONGEST_SOCKET_PATH = 100
+_SILENT_WATCHER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,11 @@ class KernelEnd:
     exit_code: int
     """0 passed, 1 a cell raised or timed out, negative the signal that killed the kernel, else its status."""
     timed_out: bool = False
-    """A cell ran past its time limit."""
+    """A cell ran past its time limit, or is stuck so that even the recorder cannot say so."""
     place: Place | None = None
     """The cell that was running; the line is its first if the kernel could not say which."""
+    limit: float | None = None
+    """The cell's time limit in seconds, if that is what ended the run."""
 
 
 def run_notebook(launch: Launch, plan_path: Path, env: Mapping[str, str], timeout: float | None) -> KernelEnd:
@@ -68,16 +72,18 @@ def run_notebook(launch: Launch, plan_path: Path, env: Mapping[str, str], timeou
             from shapebisect.target.kernel_client import Client
 
             client = Client(kernel.process, connection, stdout, stderr)
-            return asyncio.run(_run(client, name, cells, timeout))
+            return asyncio.run(_run(client, name, cells, timeout, _stuck_check(plan_path)))
         finally:
             kernel.end()
 
 
-async def _run(client: "Client", name: str, cells: list[Cell], timeout: float | None) -> KernelEnd:
+async def _run(
+    client: "Client", name: str, cells: list[Cell], timeout: float | None, stuck: Callable[[], bool]
+) -> KernelEnd:
     async with client.connected():
         for cell in cells:
             try:
-                ending = await client.run(_sent(cell), cell.timeout or timeout)
+                ending = await client.run(_sent(cell), cell.timeout or timeout, stuck)
                 verdict, line = ending, 0
                 if ending == "raised":
                     verdict, line = await client.ask(f"judge({_key(name, cell)!r}, {cell.may_raise})")
@@ -85,8 +91,9 @@ async def _run(client: "Client", name: str, cells: list[Cell], timeout: float | 
                     line = await client.interrupt(_key(name, cell))
             except ProcessLookupError:
                 return KernelEnd(_exit_code(client.process.wait()), place=_place(name, cell, 0))
-            if verdict in ("failed", "timed out"):
-                return KernelEnd(1, verdict == "timed out", _place(name, cell, line))
+            if verdict in ("failed", "timed out", "stuck"):
+                limit = (cell.timeout or timeout) if verdict == "timed out" else None
+                return KernelEnd(1, verdict != "failed", _place(name, cell, line), limit)
             if verdict == "exited":
                 if cell is not cells[-1]:
                     client.say(f"{_place(name, cell, 0)} exits, so the code after it does not run.")
@@ -95,6 +102,19 @@ async def _run(client: "Client", name: str, cells: list[Cell], timeout: float | 
             await client.ask("finish()")
             await client.shut_down()
     return KernelEnd(0)
+
+
+def _stuck_check(plan_path: Path) -> Callable[[], bool]:
+    """The recorder touches a file while it watches for a hang. Code that keeps the GIL stops that too."""
+    plan = json.loads(plan_path.read_bytes())
+    timeout, pulse = plan.get("timeout"), Path(plan["folder"], "pulse")
+
+    def stuck() -> bool:
+        with contextlib.suppress(OSError):
+            return bool(timeout) and time.time() - pulse.stat().st_mtime > timeout + _SILENT_WATCHER_SECONDS
+        return False
+
+    return stuck
 
 
 def _sent(cell: Cell) -> str:

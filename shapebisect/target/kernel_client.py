@@ -9,7 +9,8 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Awaitable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from queue import Empty
 from typing import Any, TypeVar
@@ -78,7 +79,7 @@ class Client:
     async def connected(self) -> AsyncIterator[None]:
         try:
             try:
-                await self._while_alive(self._connect(), _START_SECONDS)
+                await self._while_alive(self._connect(), _after(_START_SECONDS))
             except ProcessLookupError:
                 status = self.process.returncode
                 raise UserError(
@@ -90,14 +91,15 @@ class Client:
         finally:
             self._channels.context.destroy(linger=0)
 
-    async def run(self, source: str, timeout: float | None) -> str:
-        """How the cell ended: `ok`, `raised`, `exited` or `timed out`."""
+    async def run(self, source: str, timeout: float | None, stuck: Callable[[], bool]) -> str:
+        """How the cell ended: `ok`, `raised`, `exited`, `timed out` or `stuck`."""
+        late = _after(timeout)
         cell = from_dict({"cell_type": "code", "source": source, "metadata": {}})  # type: ignore[no-untyped-call]
         self._cells.showed_error = False
         try:
-            await self._while_alive(self._cells.async_execute_cell(cell, 0), timeout)
+            await self._while_alive(self._cells.async_execute_cell(cell, 0), lambda: late() or stuck())
         except TimeoutError:
-            return "timed out"
+            return "timed out" if late() else "stuck"
         reply = self._replies.pop()
         # `%%capture` shows an error of its body, and then reports success.
         if reply["status"] != "ok" or (self._cells.showed_error and _CAPTURES.match(source)):
@@ -111,7 +113,7 @@ class Client:
         # Printed as bytes, which no display formatter of the notebook's is likely to change.
         expression = f"__import__('json').dumps({_RUN}.{call}).encode()"
         request = self._channels.execute("", silent=True, user_expressions={"answer": expression}, reply=True)
-        answer = (await self._while_alive(request, timeout))["content"]["user_expressions"]["answer"]
+        answer = (await self._while_alive(request, _after(timeout)))["content"]["user_expressions"]["answer"]
         if answer["status"] != "ok":
             raise RuntimeError(f"the recorder failed in the kernel: {answer['ename']}: {answer['evalue']}")
         return json.loads(ast.literal_eval(answer["data"]["text/plain"]))
@@ -128,7 +130,7 @@ class Client:
         """Let the kernel end as it does under Jupyter, so that the notebook's open files are flushed."""
         self._channels.shutdown()
         with contextlib.suppress(ProcessLookupError):
-            await self._while_alive(asyncio.sleep(_SHUTDOWN_SECONDS), None)
+            await self._while_alive(asyncio.sleep(_SHUTDOWN_SECONDS), _after(None))
 
     def say(self, text: str, descriptor: int | None = None) -> None:
         with (
@@ -153,18 +155,23 @@ class Client:
                 await self._channels.get_iopub_msg(timeout=0.1)
                 return
 
-    async def _while_alive(self, work: Awaitable[T], timeout: float | None) -> T:
-        task, death = asyncio.ensure_future(work), asyncio.ensure_future(self._death())
+    async def _while_alive(self, work: Awaitable[T], overdue: Callable[[], bool]) -> T:
+        task = asyncio.ensure_future(work)
         try:
-            await asyncio.wait((task, death), timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            if task.done():
-                return task.result()
-            raise ProcessLookupError if death.done() else TimeoutError
+            while True:
+                await asyncio.wait([task], timeout=_POLL_SECONDS)
+                if task.done():
+                    return task.result()
+                if self.process.poll() is not None:
+                    raise ProcessLookupError
+                if overdue():
+                    raise TimeoutError
         finally:
             task.cancel()
-            death.cancel()
-            await asyncio.gather(task, death, return_exceptions=True)
+            await asyncio.gather(task, return_exceptions=True)
 
-    async def _death(self) -> None:
-        while self.process.poll() is None:
-            await asyncio.sleep(_POLL_SECONDS)
+
+def _after(seconds: float | None) -> Callable[[], bool]:
+    """Says whether that much time has passed since this call."""
+    start = time.monotonic()
+    return lambda: seconds is not None and time.monotonic() - start >= seconds

@@ -76,7 +76,7 @@ def test_a_notebook_runs_as_it_does_for_its_author(project):
         "assert _ == 42\nunflushed = open('left open', 'w')\nunflushed.write('kept');",
     ]
     assert project.run(*cells, kernelspec={"name": "not-installed"}) == KernelEnd(0), project.log
-    assert project.log.endswith("printed\nnative\nchild\n42\n")
+    assert project.log.endswith("printed\nnative\n7\nchild\n42\n")
     assert (project.notebook.parent / "left open").read_text() == "kept"
     assert not (project.records / "main.capture").exists()
 
@@ -147,7 +147,17 @@ def test_a_kernel_that_exits_quietly_has_not_passed(project):
 
 def test_a_cells_own_time_limit_names_the_line(project):
     end = project.run("import time", code("x = 1\ntime.sleep(600)", execution={"timeout": 1}))
-    assert end == KernelEnd(1, True, Place(project.name, 2, 2, "time.sleep(600)"))
+    assert end == KernelEnd(1, True, Place(project.name, 2, 2, "time.sleep(600)"), limit=1)
+
+
+def test_cells_that_end_are_progress_and_one_that_does_not_is_a_hang(project):
+    project.run("import time", *["time.sleep(0.2)"] * 12, "\ntime.sleep(600)", stall=2)
+    assert (project.failure["kind"], project.stack) == ("hang", [(project.name, 14, 2, "time.sleep(600)")])
+
+
+def test_a_hang_that_keeps_the_gil_is_ended_too(project):
+    end = project.run("import ctypes, time\ntime.sleep(0.4)", "ctypes.PyDLL(None).sleep(600)", stall=1)
+    assert (end.timed_out, end.place.cell, end.limit) == (True, 2, None)
 
 
 def test_ctrl_c_leaves_no_kernel_and_none_of_its_children(project):
