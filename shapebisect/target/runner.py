@@ -40,6 +40,8 @@ class _Server:
         self._log = root / "server.log"
         # Asking NVML, not the driver, whether there is a GPU leaves CUDA usable in a fork.
         env = {**scratch.compile_variables(cache), "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+        # OpenMP threads that spin as they wait take the cores of the candidates beside them.
+        env["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
         with self._log.open("wb") as log:
             self.guarded = Guarded(
                 probe_command(python, "runner.server", "fork" if fork else "reuse"),

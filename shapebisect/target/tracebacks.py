@@ -13,6 +13,7 @@ _CHAINS = (
     "The above exception was the direct cause of the following exception:",
 )
 _OWN_FRAME = re.compile(r'^ *File "repro\.py", line (\d+)', re.M)
+_RUNNER_FRAME = re.compile(r'^  File ".*[/\\]probe[/\\](?:runner[/\\]\w+|boot)\.py".*\n', re.M)
 _RAISED = re.compile(r"^([A-Za-z_][\w.<>]*)(?:: ?|$)", re.M)
 _THREAD = re.compile(r"^(?=(?:Current thread|Thread|Stack) .*most recent call first)", re.M)
 _FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.M)
@@ -27,12 +28,12 @@ def relative(text: str, folder: Path) -> str:
 
 
 def lines_of_traceback(traceback: str) -> tuple[int, ...]:
-    """Frames that the message relays, from a worker, TorchScript or dynamo, come after the traceback's own."""
+    """Frames that the message relays, from a worker, TorchScript or dynamo, come last."""
     return tuple(map(int, _OWN_FRAME.findall(traceback)))
 
 
 def lines_of_stacks(dump: str) -> tuple[int, ...]:
-    """From faulthandler's dump: the thread that died if it ran our lines, else the main one, which is last."""
+    """From faulthandler's dump: the thread that died if it ran our lines, else the main one, the last."""
     threads = [thread for thread in _THREAD.split(dump) if _OWN_FRAME.search(thread)]
     threads.sort(key=lambda thread: thread.startswith("Current thread"))
     return lines_of_traceback(threads[-1])[::-1] if threads else ()
@@ -60,7 +61,7 @@ def ended(code: int, stderr: str, seconds: float) -> Outcome:
 
 
 def _without_modules(stacks: str) -> str:
-    return stacks.partition("\nExtension modules:")[0]
+    return _RUNNER_FRAME.sub("", stacks.partition("\nExtension modules:")[0])
 
 
 def _raised(stderr: str, seconds: float) -> Outcome | None:

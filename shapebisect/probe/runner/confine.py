@@ -36,7 +36,7 @@ def _call(*args: int | bytes | None) -> int:
 
 
 def confine(folders: list[str], network: bool) -> None:
-    """From here on this process and its children write only beneath `folders`. Raises if that cannot be had."""
+    """From here on this process and its children write only beneath `folders`, or this raises."""
     if _libc is None:
         raise OSError("Landlock needs Linux")
     version = _call(_CREATE_RULESET, None, 0, _ASK_VERSION)

@@ -1,22 +1,26 @@
 """The order of the passes: largest steps first, so that a slow script is soon a fast one."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
 import libcst as cst
 
 from shapebisect.model.failure import Failure
 from shapebisect.model.outcome import Program
+from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.source import expressions, finish, inline, numbers, statements
+from shapebisect.reduce.source.backend import lighten_backend
 from shapebisect.reduce.source.draft import Draft
 from shapebisect.reduce.source.problem import SameFailure, SourceProblem, guard_of, stack_of
 from shapebisect.reduce.source.project import SourceProject, SourceResult
-from shapebisect.reduce.source.start import failing_start
+from shapebisect.reduce.source.start import failing_start, spinning_loop
 from shapebisect.reduce.source.straighten import straighten
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.syntax.link import Linked, cells_of, link
-from shapebisect.render.syntax.tree import Node, callee, code, find, small, tag_of, walk
+from shapebisect.render.syntax.tree import callee, code, find, small, tag_of, walk
 
 Pass = Callable[[SourceProblem], None]
 
@@ -41,6 +45,7 @@ _FINE: list[Pass] = [
     expressions.drop_arguments,
     numbers.shrink_numbers_apart,
 ]
+_ABSOLUTE = re.compile(r"(?:~|[A-Za-z]:)?[/\\](?!dev/)\w")
 _COMPARES_VALUES = re.compile(r"close\b|\bequal\b|_equal\b|gradcheck|isnan|isfinite|isinf|abs\(")
 
 
@@ -53,16 +58,22 @@ def reduce_source(
         return None
     linked = link(project.sources, entry, project.cwd.as_posix())
     timeout = trials.timeout
+
+    def publish(best: Draft) -> None:
+        # Whoever runs it does so unconfined, so edited code that can reach their files is not handed out.
+        if _is_standalone(best, project):
+            on_best(best.program)
+
     try:
         start = failing_start(project, linked, failure, trials)
         if start is None:
             return None
         draft, outcome = start
         site = stack_of(draft, outcome)[-1]
-        spin = _spinning_loop(draft, site) if failure.kind == "hang" else None
+        spin = spinning_loop(draft, site) if failure.kind == "hang" else None
         same = SameFailure(failure, {site, *filter(None, map(tag_of, walk(spin) if spin else ()))}, trials)
-        problem = SourceProblem(draft, same, trials, lambda best: on_best(best.program))
-        problem.adopt(draft, outcome)
+        problem = SourceProblem(draft, same, trials, publish)
+        problem.prefer(draft)
         # Nearly any edit keeps a loop endless or two results apart, and what came of that would show nothing.
         if spin or failure.kind in ("mismatch", "nan") or _checks_values(problem):
             _repeat(problem, _KEEP_MEANING)
@@ -78,10 +89,15 @@ def reduce_source(
 
 
 def _reduce(problem: SourceProblem) -> None:
+    lighten_backend(problem)
     straighten(problem)
+    statements.drop_what_never_ran(problem)
+    # All of a large model's sizes at once, in case it is as easy as that.
+    numbers.shrink_all_numbers(problem)
     while True:
         _repeat(problem, _COARSE)
         before = problem.best
+        straighten(problem)
         for reduce in _FINE:
             reduce(problem)
         if problem.best is before:
@@ -93,13 +109,7 @@ def _reduce(problem: SourceProblem) -> None:
 
 
 def _repeat(problem: SourceProblem, passes: Sequence[Pass]) -> None:
-    problem.run([lambda _, reduce=reduce: reduce(problem) for reduce in passes])  # type: ignore[misc]
-
-
-def _spinning_loop(draft: Draft, site: str) -> Node | None:
-    here = [one for one in draft.statements if tag_of(one) == site]
-    around = (node for one in here for node in (one, *draft.scopes.ancestors(one)))
-    return next((node for node in around if isinstance(node, cst.While)), None)
+    problem.run(cast(Sequence[Callable[[Problem[Draft]], None]], passes))
 
 
 def _checks_values(problem: SourceProblem) -> bool:
@@ -117,20 +127,29 @@ def _checks_values(problem: SourceProblem) -> bool:
     return False
 
 
+def _is_standalone(draft: Draft, project: SourceProject) -> bool:
+    folders = [folder.as_posix() for folder in (project.cwd, Path.home()) if folder.name]
+    texts = [node.raw_value for node in find(draft.module, cst.SimpleString)]
+    texts += [node.value for node in find(draft.module, cst.FormattedStringText)]
+    return not any(
+        any(folder in text for folder in folders)
+        or (_ABSOLUTE.match(text) and os.path.exists(os.path.expanduser(text)))
+        for text in texts
+    )
+
+
 def _result(draft: Draft, project: SourceProject, linked: Linked) -> SourceResult:
-    source, original = draft.program.source, linked.module.code
+    original = linked.module.code
     places = {
         number: linked.origins[tag].place
         for number, tag in sorted(draft.tags.items())
         if tag in linked.origins
     }
-    folders = [str(folder) for folder in (project.cwd, Path.home()) if folder.name]
     strings = [node.raw_value for node in find(draft.module, cst.SimpleString)]
     literals = [code(call) for call in find(draft.module, cst.Call) if callee(call) in ("tensor", "array")]
     return SourceResult(
         draft.program,
         places,
-        standalone=not any(folder in string for folder in folders for string in strings)
-        and "os.chdir(" not in source,
+        standalone=_is_standalone(draft, project),
         holds_user_data=bool(draft.files) or any(text not in original for text in strings + literals),
     )

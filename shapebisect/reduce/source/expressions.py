@@ -33,9 +33,12 @@ def stand_ins(draft: Draft, seen: Observation, node: Node) -> list[cst.BaseExpre
     if value is None:
         return []
     forms = {code(form): form for fidelity in range(3) if (form := value.constructor(fidelity))}
-    if not forms and (producer := seen.producer(node, draft.scopes)):
-        if all(variable.owner is draft.module for variable in draft.scopes.free(producer, walk(producer))):
-            return [producer.deep_clone()]
+    if (
+        not forms
+        and (producer := seen.producer(node, draft.scopes))
+        and all(variable.owner is draft.module for variable in draft.scopes.free(producer, walk(producer)))
+    ):
+        return [producer.deep_clone()]
     return list(forms.values())
 
 
@@ -51,9 +54,13 @@ def fold_scalars(problem: SourceProblem) -> None:
             and _is_replaceable(problem.best, node)
         ):
             named = isinstance(node, cst.Name | cst.Attribute | cst.Subscript | cst.BinaryOperation)
-            if named and not find(node, cst.Call) and not _is_state(problem.best, node):
-                if literal := value.constructor(2):
-                    folds[node] = literal
+            if (
+                named
+                and not find(node, cst.Call)
+                and not _is_state(problem.best, node)
+                and (literal := value.constructor(2))
+            ):
+                folds[node] = literal
     scopes = problem.best.scopes
     outermost = [node for node in folds if not any(outer in folds for outer in scopes.ancestors(node))]
     problem.attempt(problem.best.edited({node: folds[node] for node in outermost}))
@@ -103,6 +110,7 @@ def _replacements(draft: Draft, seen: Observation, node: Node) -> Iterator[cst.B
         and not any(scopes.within(v.owner, node) for v in scopes.free(part, walk(part)))
     ]
     if isinstance(parent, cst.Call) and parent.func is node:
+        yield from stand_ins(draft, seen, node) if value and value.type == "function" else ()
         yield from parts[:1] if isinstance(node, cst.Call) else ()
     elif value is None or isinstance(parent, cst.Expr):
         # It raised, or is there for its effect, or was not watched: a part that does the same may be enough.
@@ -115,11 +123,22 @@ def _replacements(draft: Draft, seen: Observation, node: Node) -> Iterator[cst.B
         same = [part for part in alike[:1] if value.grad and seen.values[part].shape == value.shape]
         yield from same
         if _may_be_constant(draft, node, value):
-            yield from stand_ins(draft, seen, node)[: 1 if value.grad else 3]
+            # Where a gradient flows, it is mostly the graph that matters and not the values.
+            plain = value.grad and "float(" not in "".join(value.forms)
+            yield from stand_ins(draft, seen, node)[: 1 if plain else 3]
+        if value.kind == "scalar" and value.varied:
+            yield from _counters(draft, node)
         for part in alike[len(same) : _MOST_PARTS]:
             yield fill("{}.sum()", part) if value.shape == [] and seen.values[part].shape != [] else part
         if callee(node) == "sum" and value.kind == "tensor":
             yield from operands(node)[:1]
+
+
+def _counters(draft: Draft, node: Node) -> Iterator[cst.Name]:
+    """A number that differs from item to item of a dataset may as well be the item's index."""
+    function = draft.scopes.scope[node]
+    if isinstance(function, cst.FunctionDef) and function.name.value == "__getitem__":
+        yield from (cst.Name(parameter.name.value) for parameter in function.params.params[1:2])
 
 
 def _may_be_constant(draft: Draft, node: Node, value: Value) -> bool:
@@ -129,6 +148,9 @@ def _may_be_constant(draft: Draft, node: Node, value: Value) -> bool:
     # What is carried from one call to the next is often the cause, which a constant would only mimic.
     carried = value.kind == "tensor" or value.type in ("list", "tuple")
     if carried and any(part in draft.state for part in parts):
+        return False
+    # Nor would a constant show what a `backward` of the user's gets wrong.
+    if carried and dotted(getattr(draft.scopes.scope[node], "name", None)) == "backward":
         return False
     return value.kind == "scalar" or not isinstance(node, cst.Name)
 
@@ -172,7 +194,13 @@ def drop_arguments(problem: SourceProblem) -> None:
 
 
 def _bulk_cuts(problem: SourceProblem, node: Node) -> Iterator[Changes]:
-    if isinstance(node, cst.Dict) and len(node.elements) > 1:
+    if isinstance(node, cst.Call) and callee(node) == "Sequential":
+        # A container of one layer is that layer.
+        layers = [inner for inner in find(problem.best.module, cst.Call) if callee(inner)[:1].isupper()]
+        spread = any(argument.star for argument in node.args)
+        parts = [one for one in layers if one is not node] if spread else [one.value for one in node.args]
+        yield from ({node: part.deep_clone()} for part in parts[: 2 * _MOST_PARTS])
+    elif isinstance(node, cst.Dict) and len(node.elements) > 1:
         # The key that is most like a missing one is what the reader needs to see.
         message = problem.same.failure.message
 

@@ -15,14 +15,6 @@ _MOST_BYTES, _MOST_FILES = 4 << 20, 200
 _OTHER_SEEDS = (11, 12, 13, 14, 15)
 
 
-def _adopt(problem: SourceProblem, draft: Draft | None) -> bool:
-    """Adopt a draft that is better though no smaller."""
-    if draft is None or not problem.same.fails(draft, outcome := problem.trials.run(draft.program)):
-        return False
-    problem.adopt(draft, outcome)
-    return True
-
-
 def carry_data(problem: SourceProblem, cwd: Path) -> None:
     """Copy the small files that the program still names into `data/`, so that it runs anywhere."""
     best = problem.best
@@ -40,10 +32,13 @@ def carry_data(problem: SourceProblem, cwd: Path) -> None:
             files.update({Path(home, relative).as_posix(): content for relative, content in found.items()})
             changes[literal] = cst.SimpleString(repr(home + "/" * name.endswith("/")))
     draft = best.edited(changes) if len(files) > len(best.files) else None
-    if draft and sum(map(len, files.values())) <= _MOST_BYTES:
-        if _adopt(problem, dataclasses.replace(draft, files=tuple(files.items()))):
-            problem.tidy()
-            problem.drop_chunks(lambda case: case.files, _without_files)
+    if (
+        draft
+        and sum(map(len, files.values())) <= _MOST_BYTES
+        and problem.prefer(dataclasses.replace(draft, files=tuple(files.items())))
+    ):
+        problem.tidy()
+        problem.drop_chunks(lambda case: case.files, _without_files)
 
 
 def _without_files(draft: Draft, chunk: Sequence[tuple[str, bytes]]) -> Draft:
@@ -96,4 +91,4 @@ def arrange(problem: SourceProblem) -> None:
         imports, key=lambda row: ("__future__" not in row, "torch" in row, row.startswith("from"), row)
     )
     module = cst.Module([*(imports[row] for row in order), *(one for one in body if not is_import(one))])
-    _adopt(problem, problem.best.with_module(module))
+    problem.prefer(problem.best.with_module(module))

@@ -16,7 +16,6 @@ from shapebisect.render.syntax.tree import (
     assigned,
     assignment,
     block,
-    callee,
     children,
     code,
     dotted,

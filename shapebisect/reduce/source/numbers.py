@@ -42,10 +42,15 @@ def _values(problem: SourceProblem) -> list[int]:
     return sorted({node.evaluated_value for node in _integers(problem)}, reverse=True)
 
 
-def shrink_numbers_together(problem: SourceProblem) -> None:
-    """All at once, which makes every later candidate fast; then each group of equal numbers."""
+def shrink_all_numbers(problem: SourceProblem) -> None:
+    """All to one, all to two, or each to its rank, which keeps what was equal or larger so."""
     ranks = {value: rank for rank, value in enumerate(reversed(_values(problem)), 1)}
     problem.first(_mapped(problem, new) for new in (dict.fromkeys(ranks, 1), dict.fromkeys(ranks, 2), ranks))
+
+
+def shrink_numbers_together(problem: SourceProblem) -> None:
+    """Each group of equal numbers."""
+    shrink_all_numbers(problem)
     for value in _values(problem):
         problem.first(_group_edits(problem, value))
 

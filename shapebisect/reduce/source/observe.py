@@ -85,7 +85,9 @@ class Observation:
         if isinstance(node, cst.Name | cst.IfExp):
             return True
         source = node.func if isinstance(node, cst.Call) else getattr(node, "value", None)
-        if not isinstance(node, cst.Call | cst.Attribute | cst.Subscript) or source not in self.values:
+        if not isinstance(node, cst.Call | cst.Attribute | cst.Subscript) or source is None:
+            return False
+        if source not in self.values:
             return False
         holder = self.values[source]
         fetches = (
@@ -97,7 +99,7 @@ class Observation:
 
 
 class Instrumented:
-    """With `plain_kernels`, what a compiler may be given is left as it is, since it cannot compile our calls."""
+    """With `plain_kernels`, what a compiler may be given is left alone: it cannot compile our calls."""
 
     def __init__(self, draft: Draft, *, eager: bool, plain_kernels: bool) -> None:
         self._scopes = draft.scopes

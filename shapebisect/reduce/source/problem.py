@@ -17,7 +17,7 @@ from shapebisect.render.syntax.unused import without_unused
 
 N = TypeVar("N", bound=Node)
 
-_SHORTEST_TIMEOUT, _SHORTEST_COMPILE_TIMEOUT = 5.0, 60.0
+_SHORTEST_TIMEOUT, _SHORTEST_COMPILE_TIMEOUT = 3.0, 60.0
 
 
 def stack_of(draft: Draft, outcome: Outcome) -> tuple[str, ...]:
@@ -97,11 +97,14 @@ class SourceProblem(Problem[Draft]):
             self.tidy()
         return adopted
 
-    def adopt(self, draft: Draft, outcome: Outcome) -> None:
-        """Take a draft that fails the same way, whatever its size. Not for passes, which must end."""
+    def prefer(self, draft: Draft | None) -> bool:
+        """Adopt a draft that is better though no smaller. Not for passes, which must come to an end."""
+        if draft is None or not self.same.fails(draft, outcome := self.trials.run(draft.program)):
+            return False
         self._size = self.same.size(draft)
         self.best = self.same.settle(draft, outcome)
         self._on_best(self.best)
+        return True
 
     def tidy(self) -> None:
         """Drop all that nothing reads, or else only that which cannot have had an effect."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
 import libcst as cst
 
@@ -12,7 +13,7 @@ from shapebisect.reduce.source.problem import stack_of
 from shapebisect.reduce.source.project import SourceProject
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.syntax.link import Linked, Origin
-from shapebisect.render.syntax.tree import code, tag_of
+from shapebisect.render.syntax.tree import Node, code, is_import, tag_of, walk
 
 _REFUSED = re.compile(r"Permission denied|cannot be opened|Read-only|Errno 13")
 _MOST_REFUSALS, _MOST_SEEDS = 20, 8
@@ -34,9 +35,9 @@ def failing_start(
         if outcome.status in ("raised", "exited") and not seed and not _same(draft, outcome, failure, linked):
             in_place = True
             draft = _with_prelude(project, linked.module, seed, in_place)
-        for draft, outcome in _without_writes(draft, trials):  # noqa: B020
-            if _same(draft, outcome, failure, linked):
-                return draft, outcome
+        for start, outcome in _without_writes(draft, trials):
+            if _same(start, outcome, failure, linked):
+                return start, outcome
         # A program that does not seed itself may fail only with some seeds.
         if outcome.status != "passed" or "seed" in linked.module.code:
             break
@@ -57,11 +58,13 @@ def _with_prelude(project: SourceProject, module: cst.Module, seed: int, in_plac
         steps.append(f"os.chdir({str(project.cwd)!r})")
     future = [one for one in module.body if code(one).startswith("from __future__ ")]
     rest = [one for one in module.body if one not in future and code(one).strip() not in imports]
-    return Draft(cst.Module([*future, *map(cst.parse_statement, imports + steps), *rest]))
+    leading = list(takewhile(is_import, rest))
+    prelude = [*map(cst.parse_statement, imports), *leading, *map(cst.parse_statement, steps)]
+    return Draft(cst.Module([*future, *prelude, *rest[len(leading) :]]))
 
 
 def _without_writes(draft: Draft, trials: Trials) -> Iterator[tuple[Draft, Outcome]]:
-    """The draft, then again without each statement that confinement refuses, or that needs one which it did."""
+    """The draft, then again without each statement that confinement refuses, or that needed such a one."""
     for dropped in range(_MOST_REFUSALS):
         outcome = trials.run(draft.program)
         yield draft, outcome
@@ -78,8 +81,16 @@ def _same(draft: Draft, outcome: Outcome, failure: Failure, linked: Linked) -> b
     stack = stack_of(draft, outcome)
     if not failure.matches(outcome) or not stack or stack[-1] not in linked.origins:
         return False
-    # A hang is caught wherever it happens to be. Frames that a message relays may be missing from the failure's.
-    return failure.kind == "hang" or not failure.stack or _on_stack(failure, stack, linked.origins)
+    # A loop that spins is caught on any of its lines.
+    loop = spinning_loop(draft, stack[-1]) if failure.kind == "hang" else None
+    stack += tuple(map(tag_of, walk(loop))) if loop else ()
+    return not failure.stack or _on_stack(failure, stack, linked.origins)
+
+
+def spinning_loop(draft: Draft, site: str) -> Node | None:
+    here = [one for one in draft.statements if tag_of(one) == site]
+    around = (node for one in here for node in (one, *draft.scopes.ancestors(one)))
+    return next((node for node in around if isinstance(node, cst.While)), None)
 
 
 def _on_stack(failure: Failure, stack: tuple[str, ...], origins: Mapping[str, Origin]) -> bool:

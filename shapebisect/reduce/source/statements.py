@@ -47,9 +47,12 @@ def drop_what_never_ran(problem: SourceProblem) -> None:
             seen.never_ran(s) for one in node.handlers for s in block(one)
         ):
             decided[node] = _branches(node)[0]
-        elif isinstance(action := small(node), cst.Expr) and callee(action.value) == "print":
-            if node not in best.running:
-                decided[node] = None
+        elif (
+            isinstance(action := small(node), cst.Expr)
+            and callee(action.value) == "print"
+            and node not in best.running
+        ):
+            decided[node] = None
     if not problem.attempt(best.edited(unstarted | decided), best.edited(unstarted)):
         problem.tidy()
 
@@ -91,9 +94,12 @@ def _is_droppable(draft: Draft, statement: Node) -> bool:
             outside = [twin in scopes.stored for twin in twins if twin not in inside]
             if outside and not any(outside):
                 return False
-        elif (variable := scopes.of.get(target)) and inside.issuperset(variable.bindings):
-            if not inside.issuperset(variable.reads):
-                return False
+        elif (
+            (variable := scopes.of.get(target))
+            and inside.issuperset(variable.bindings)
+            and not inside.issuperset(variable.reads)
+        ):
+            return False
     return True
 
 
@@ -151,7 +157,7 @@ def _branches(node: Node) -> list[list[Node]]:
         return [[*block(node)], [node.orelse] if isinstance(node.orelse, cst.If) else [*block(node.orelse)]]
     if isinstance(node, cst.Try):
         after = block(node.finalbody)
-        handled = ([*block(handler), *after] for handler in node.handlers)
+        handled: list[list[Node]] = [[*block(handler), *after] for handler in node.handlers]
         return [[*block(node), *block(node.orelse), *after], *handled]
     return [[*block(node)]]
 

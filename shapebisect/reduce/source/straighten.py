@@ -96,9 +96,8 @@ class _Slice:
         """Whether it defines what a definition may need, or changes a setting of torch's."""
         if is_import(statement) or is_seeding(statement) or isinstance(statement, Definition):
             return True
-        if pair := assigned(statement):
-            if pair[0] in self.scopes.of:
-                return dotted(pair[0]) in self.taken and statement not in self.draft.running
+        if (pair := assigned(statement)) and pair[0] in self.scopes.of:
+            return dotted(pair[0]) in self.taken and statement not in self.draft.running
         closed = all(self._stays(part) for part in walk(statement) if part in self.scopes.of)
         return closed and bool(_SETTINGS.match(code(statement))) and statement not in self.draft.running
 
@@ -153,10 +152,13 @@ class _Slice:
                 local = any(
                     self.scopes.of[part].owner in inner for part in walk(node) if part in self.scopes.of
                 )
-                if not local and not (node in self.frozen and isinstance(node, cst.Call)):
-                    if (stand_in := self._stand_in(node, depth, origin)) is not None:
-                        changes[node] = stand_in
-                        return
+                if (
+                    not local
+                    and not (node in self.frozen and isinstance(node, cst.Call))
+                    and (stand_in := self._stand_in(node, depth, origin)) is not None
+                ):
+                    changes[node] = stand_in
+                    return
             if variable is not None and node not in self.scopes.stored and not self.seen.never_ran(node):
                 raise _Unwritable
             for child in children(node):

@@ -16,6 +16,7 @@ from shapebisect.render.syntax.scopes import Scopes, Variable, imported_as
 from shapebisect.render.syntax.tree import (
     Change,
     Node,
+    Statement,
     block,
     code,
     dotted,
@@ -72,7 +73,7 @@ def is_main_guard(statement: Node) -> bool:
 
 
 def link(sources: Mapping[str, str], entry: Sequence[str], root: str = "") -> Linked:
-    """`entry` is the script's key, or those of a notebook's cells. `__file__` is spelled out, under `root`."""
+    """`entry` is the script's key, or those of a notebook's cells. `__file__` is put under `root`."""
     return _Linker(sources, entry, root).linked()
 
 
@@ -116,13 +117,13 @@ class _Linker:
                 unit.needs.setdefault(top, []).extend(self._follow(unit, statement))
         return unit
 
-    def _parse(self, key: str) -> list[cst.BaseStatement]:
+    def _parse(self, key: str) -> list[Statement]:
         cell = _CELL.fullmatch(key)
         rows = self.sources[key].replace("\r\n", "\n").split("\n")
 
         def tag(first: int, last: int) -> str:
             place = Place(cell[1] if cell else key, first, cell and int(cell[2]), rows[first - 1].strip())
-            # The tag is published with the repro: no folder above the project, and nothing that ends a comment.
+            # The repro shows the tag: no folder above the project, and nothing that ends a comment.
             label = re.sub(r"^(?:\.\.|/|\w:).*[/\\]", "", str(place))
             label = "".join(char if char.isprintable() and char != "#" else "?" for char in label)
             self.origins[label] = Origin(key, place, last)
@@ -250,7 +251,7 @@ class _Linker:
                         names[variable] = unused_name(f"{prefix}_{variable.name}", everything)
         return names
 
-    def _statements(self, unit: _Unit, done: set[_Unit]) -> Iterator[cst.BaseStatement]:
+    def _statements(self, unit: _Unit, done: set[_Unit]) -> Iterator[Statement]:
         done.add(unit)
         for top in unit.scopes.module.body:
             if unit is self.main or not is_main_guard(top):

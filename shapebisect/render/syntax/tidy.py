@@ -90,6 +90,8 @@ def _joined(node: Any) -> Any:
         return node.with_changes(whitespace_before_args=_NOTHING)
     if isinstance(node, cst.FunctionDef):
         return node.with_changes(whitespace_before_params=_NOTHING)
+    if isinstance(node, cst.ClassDef):
+        return node.with_changes(lpar=cst.MaybeSentinel.DEFAULT, rpar=cst.MaybeSentinel.DEFAULT)
     if isinstance(node, cst.Dot):
         return cst.Dot()
     if isinstance(node, cst.ImportFrom):

@@ -15,10 +15,11 @@ import libcst as cst
 Node = cst.CSTNode
 Change = Node | Sequence[Node] | None
 """What takes a node's place: another, several, or nothing."""
-Changes = Mapping[Node, Change]
+Changes = Mapping[Any, Change]
 N = TypeVar("N", bound=Node)
 
 Line = cst.SimpleStatementLine
+Statement = Line | cst.BaseCompoundStatement
 Definition = cst.FunctionDef | cst.ClassDef
 Comprehension = cst.GeneratorExp | cst.ListComp | cst.SetComp | cst.DictComp
 
@@ -61,7 +62,7 @@ def find(node: Node, kind: type[N]) -> list[N]:
 
 
 def replace(root: N, changes: Changes) -> N:
-    """Make the changes, also within what they put in. Raises CSTValidationError if the result is no Python."""
+    """Make the changes, also within what they put in. May raise CSTValidationError."""
 
     def rebuilt(node: Node, pending: frozenset[Node]) -> Node:
         updates: dict[str, Any] = {}
@@ -184,7 +185,7 @@ def is_import(statement: Node | None) -> bool:
     return isinstance(small(statement), cst.Import | cst.ImportFrom)
 
 
-def block(node: Node | None) -> list[cst.BaseStatement]:
+def block(node: Node | None) -> list[Statement]:
     """The statements directly in a module, a compound statement or a clause."""
     body = node.body if isinstance(node, cst.Module) else getattr(getattr(node, "body", None), "body", ())
     return list(body)
