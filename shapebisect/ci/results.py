@@ -58,7 +58,7 @@ def _explanation(report: dict[str, Any]) -> list[str]:
     state = {"partial": "Reduced only in part", "unreduced": "Not reduced"}.get(report["status"])
     return [
         "" if party == "unclear" else blame,
-        f"Passes {passing}" if passing else "",
+        f"Passes {passing}." if passing and not any(passing in it for it in report["findings"]) else "",
         *report["findings"],
         ": ".join(filter(None, (state, report.get("reason")))),
     ]

@@ -17,7 +17,7 @@ import sys
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Callable, Iterator
 
-from .magics import aligned, leading_blanks, plain
+from .magics import aligned, leading_blanks, only_wraps_body, plain
 
 _MARK = "_shapebisect_cell"
 
@@ -57,10 +57,7 @@ class Cells:
                 nodes = ast.walk(tree) if isinstance(tree, ast.AST) else ()
                 key = next((getattr(node, _MARK) for node in nodes if hasattr(node, _MARK)), None)
                 if key:
-                    cells.claim_code(code, key)
-                    # What torch.compile and TorchScript make of a function keeps only its file's name.
-                    if code.co_filename in linecache.cache:
-                        cells.claim_file(code.co_filename, key)
+                    cells._claim_compiled(code, key)
                 return code
 
         def run_notebook_file(path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -77,6 +74,16 @@ class Cells:
         shell.compile.__class__ = shell.compiler_class = Compiler
         shell.transform_cell, shell.safe_execfile_ipy = self._transform_in_place, run_notebook_file
         return uninstall
+
+    def _claim_compiled(self, code: CodeType, key: str) -> None:
+        text = "".join(linecache.getlines(code.co_filename))
+        if only_wraps_body(text):
+            # The line `%%time` is no place to send a reader to, so the recorder does not learn of it.
+            self._codes[id(code)] = (code, key, 0)
+            return
+        self.claim_code(code, key)
+        if text:  # What torch.compile and TorchScript make of a function keeps only its file's name.
+            self.claim_file(code.co_filename, key)
 
     def claim_code(self, code: CodeType, key: str, offset: int = 0) -> None:
         self._places.alias(code, key, offset)
@@ -97,6 +104,9 @@ class Cells:
         last = max(known, default=0)
         self._places.add_source(key, "".join(known.get(line, "") + "\n" for line in range(1, last + 1)))
 
+    def written(self, key: str, line: int) -> str:
+        return self._written[key].get(line, "")
+
     def place(self, frame: FrameType, line: int) -> tuple[str, int] | None:
         origin = self._codes.get(id(frame.f_code), ())[1:] or self._files.get(frame.f_code.co_filename)
         return (origin[0], line + origin[1]) if origin else None
@@ -110,7 +120,7 @@ class Cells:
             self._unparsed[transformed] = lambda: self._enter(name(raw), raw, transformed)
             return transformed
         key, line = caller
-        magic = self._written[key].get(line, "")
+        magic = self.written(key, line)
         if "%" not in magic:
             return transformed
         is_body = raw.endswith("\n") and "%%" in magic

@@ -10,6 +10,7 @@ import sys
 import traceback
 from typing import Any
 
+from .cell_traceback import format_in_cells
 from .cells import Cells, in_order
 
 
@@ -19,6 +20,15 @@ class Run:
         self._cells = cells
         self._raised: BaseException | None = None
         shell.events.register("post_run_cell", self._note)
+        self._send_traceback, shell._showtraceback = shell._showtraceback, self._show_traceback
+
+    def _show_traceback(self, kind: Any, error: Any, lines: list[str]) -> None:
+        """IPython names a cell by its execution count, which is not the number that the report gives."""
+        if _is_stop(error):
+            lines = []
+        elif isinstance(error, BaseException) and not isinstance(error, (SyntaxError, SystemExit)):
+            lines = format_in_cells(error, self._cells)
+        self._send_traceback(kind, error, lines)
 
     def _note(self, result: Any) -> None:
         self._session.beats += 1
@@ -32,8 +42,7 @@ class Run:
         error, self._raised = self._raised, None
         if error is None:
             return "go on", 0
-        # The recorder stops a run by raising, and no tag excuses that.
-        if may_raise and not type(error).__module__.startswith(__package__):
+        if may_raise and not _is_stop(error):
             return "go on", 0
         if isinstance(error, SystemExit) and error.code in (0, None):
             return "exited", 0
@@ -74,6 +83,11 @@ def main(args: list[str]) -> None:
     cells.install()
     run = Run(session, app.shell, cells)
     app.start()
+
+
+def _is_stop(error: object) -> bool:
+    """The recorder ends a run by raising. No tag excuses that, and it has no traceback to show."""
+    return type(error).__module__.startswith(__package__)
 
 
 def _echo(stream: Any, descriptor: int) -> None:

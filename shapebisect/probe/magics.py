@@ -17,6 +17,11 @@ def leading_blanks(raw: str) -> int:
     return raw[: len(raw) - len(raw.lstrip())].count("\n")
 
 
+def only_wraps_body(transformed: str) -> bool:
+    """Whether the cell is one call of a magic that compiles its body through the shell."""
+    return bool(re.match(r"\s*get_ipython\(\)\.run_cell_magic\('(time|timeit|capture)'", transformed))
+
+
 def aligned(raw: str, transformed: str) -> str:
     """Put back the lines that IPython dropped: blank ones at the top, and a magic's continuations."""
     skipped = leading_blanks(raw)

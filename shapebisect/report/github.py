@@ -1,10 +1,11 @@
 """Workflow commands and the step summary of GitHub Actions."""
 
+import re
 import secrets
 from collections.abc import Sequence
 
 from shapebisect.model.job import Result, tally
-from shapebisect.report.markdown import fence, folded, inline, printable
+from shapebisect.report.markdown import code, fence, folded, inline, one_line, printable
 
 SUMMARY_BYTES = 1_000_000
 """GitHub drops the whole of a summary that is larger than 1 MiB."""
@@ -66,13 +67,23 @@ def _section(result: Result) -> str:
     elif result.repro:
         blocks.append(fence(result.repro, "python"))
     places = zip(result.line_names(), result.lines, strict=True)
-    blocks.append("\n".join(f"- **{inline(name)}**: {inline(line.why)}" for name, line in places))
-    blocks += map(inline, result.explanation)
+    blocks.append("\n".join(f"- **{inline(name)}**: {_prose(line.why)}" for name, line in places))
+    blocks += map(_prose, result.explanation)
     if result.output and not result.repro:
         blocks.append(folded("The end of the output", fence(result.output, "text")))
     if result.folder:
         blocks.append(f"Files: {inline(result.folder)}")
     return "".join(f"\n{block}\n" for block in blocks if block)
+
+
+def _prose(sentence: str) -> str:
+    """Escaped, except that a name in backticks stays code."""
+    parts = re.split(r"(?<![^\s(])`([\w.]+)`(?![^\s.,:;)])", one_line(sentence))
+    return "".join(code(part) if index % 2 else _spaced(part) for index, part in enumerate(parts))
+
+
+def _spaced(text: str) -> str:
+    return text.replace(text.strip(), inline(text), 1)
 
 
 def _escape(text: str) -> str:

@@ -48,7 +48,10 @@ class _Cells(NotebookClient):
         content = msg["content"]
         if msg["msg_type"] == "error":
             self.showed_error = True
-            self.client.say(_COLOURS.sub("", "\n".join(line.rstrip("\n") for line in content["traceback"])))
+            if content["traceback"]:
+                self.client.say(
+                    _COLOURS.sub("", "\n".join(line.rstrip("\n") for line in content["traceback"]))
+                )
         # The kernel writes its streams to the descriptors itself.
         elif text := content.get("data", {}).get("text/plain"):
             self.client.say(str(text), self.client.stdout)

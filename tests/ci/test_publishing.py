@@ -57,6 +57,12 @@ def test_a_notebooks_text_stays_text(capsys, repro):
     assert "</details><img src=x> [l](u) ]]>" in failure.text
 
 
+def test_names_in_an_explanation_are_code_and_the_rest_is_text():
+    why = "`fc1` (`nn.Linear`) gets `<b>` and *`x`*"
+    page = MarkdownIt("commonmark").render(step_summary([Result("a", "failed", explanation=(why,))]))
+    assert "<p><code>fc1</code> (<code>nn.Linear</code>) gets `&lt;b&gt;` and *`x`*</p>" in page
+
+
 def test_failures_past_githubs_ten_errors_become_warnings(capsys):
     publish(*(Result(f"{number}.ipynb", "error", headline="torn") for number in range(12)))
     assert [command.name for command in commands(capsys.readouterr().out)] == ["error"] * 10 + ["warning"] * 2

@@ -104,7 +104,9 @@ def test_every_frame_is_named_by_its_cell_and_line(project):
         (name, 3, 8, "last()"),
         ("my notebooks/helpers.ipynb", 2, 3, "raise KeyError('deep')"),
     ]
+    assert 'File "é.ipynb, cell 5", line 3, in pasted' in project.log
     assert "KeyError: 'deep'" in project.log
+    assert "IPython" not in project.log
     assert "not reached" not in project.log
 
 
@@ -121,6 +123,7 @@ def test_other_ways_for_a_cell_to_fail(project, source, error, line):
     end = project.run(source)
     assert (end.exit_code, end.place.cell, end.place.line) == (1, 1, line)
     assert project.failure["error"] == error
+    assert all(at == line for _, _, at, _ in project.stack)
 
 
 @pytest.mark.parametrize("leave", ["import sys; sys.exit(0)", "exit()"])
