@@ -46,8 +46,13 @@ class Run:
             return "go on", 0
         if isinstance(error, SystemExit) and error.code in (0, None):
             return "exited", 0
+        line = self._line(error, key)
+        callers = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if isinstance(error, SyntaxError) and (not line or "ast_parse" in callers):
+            # It is in the cell itself, and its message would name a temporary file.
+            line, error.filename = error.lineno or line, None
         self._session.fail(error)
-        return "failed", self._line(error, key)
+        return "failed", line
 
     def interrupted_at(self, key: str) -> int:
         return self._line(self._raised, key) if isinstance(self._raised, KeyboardInterrupt) else 0
@@ -55,8 +60,6 @@ class Run:
     def _line(self, error: BaseException, key: str) -> int:
         places = [self._cells.place(*frame) for frame in traceback.walk_tb(error.__traceback__)]
         lines = [place[1] for place in places if place and place[0] == key]
-        if isinstance(error, SyntaxError) and error.lineno and not lines:
-            return error.lineno
         return lines[-1] if lines else 0
 
     def finish(self) -> None:

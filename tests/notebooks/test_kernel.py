@@ -115,6 +115,7 @@ def test_every_frame_is_named_by_its_cell_and_line(project):
     [
         ("%%capture\nx = 1\n1 / 0", "ZeroDivisionError", 3),
         ("\nx = 1\n1 +* 2", "SyntaxError", 3),
+        ("%%time\nx = 1\n1 +* 2", "SyntaxError", 3),
         ("import sys\nsys.exit(3)", "SystemExit", 2),
         ("x = 1\ninput()", "StdinNotImplementedError", 2),
     ],
