@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from shapebisect import __version__
 from shapebisect.model.environment import Environment, Package
-from shapebisect.model.failure import Failure
+from shapebisect.model.failure import Failure, headline
 from shapebisect.model.report import Report
 from shapebisect.report.environment import environment_text
-from shapebisect.report.issue_title import issue_title
+from shapebisect.report.issue_title import issue_title, repro_message
 from shapebisect.report.markdown import code, fence, folded, inline, printable
 from shapebisect.report.redact import Redactor
 
@@ -24,7 +24,6 @@ _BUDGET = GITHUB_BODY_LIMIT - 6_000
 _LONGEST_REPRO = 40_000
 _LONGEST_SENTENCE = 500
 _MOST_FINDINGS = 12
-_NON_FINITE = re.compile(r"""\.(?:nan|inf)\b|['"]-?(?:nan|inf)['"]""")
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def write_issue(
     """`package` is the one that is blamed, if any."""
     if report.failure is None:
         return Issue("No failure", "The program did not fail, so there is nothing to report.\n")
-    title = issue_title(report, report.failure, redact)
+    title = issue_title(report, report.failure, redact, of_repro=is_bug_report(report))
     cached = functools.cache(redact)
     longest = _BUDGET
     while True:
@@ -71,12 +70,15 @@ class _Draft:
     def _bug_report(self) -> Iterator[str]:
         """The headings are the fields of PyTorch's forms, as a filed form shows them."""
         to_torch = self.report.blame.party == "torch"
+        if not to_torch and (tracker := self._package().tracker):
+            yield _comment(f"File this at {tracker[:_LONGEST_SENTENCE]}")
         yield "### 🐛 Describe the bug" if to_torch else "### Describe the bug"
         yield _comment("In your own words, before you file: what were you doing, and what did you expect?")
         owner = "PyTorch" if to_torch else self._prose(self._package().name, sentence=False)
         verdict = self._because(f"It looks like a bug in {owner}", self.report.blame.reason)
         yield f"{self._what_happens()} {verdict}"
-        if not to_torch and "report a bug to PyTorch" in self.failure.message:
+        names_torch = "report a bug to PyTorch" in self.failure.message
+        if names_torch and not to_torch and "PyTorch" not in self.report.blame.reason:
             yield (
                 "The message asks for a report to PyTorch, but that wording comes from PyTorch's assert "
                 f"macro, which {owner} uses."
@@ -92,8 +94,6 @@ class _Draft:
             yield from self._logs()
             yield from self._what_passes()
             yield from self._findings()
-        if to_torch and "linalg" in self.report.op and _NON_FINITE.search(self._source()):
-            yield "The input is not finite. The docs of `torch.linalg` warn that such input may crash."
         yield from self._versions()
 
     def _question(self) -> Iterator[str]:
@@ -103,6 +103,10 @@ class _Draft:
         yield self._what_happens()
         yield from self._repro()
         yield from self._logs()
+        small, real = headline(repro_message(self.report, self.failure)), headline(self.failure.message)
+        if small and self.redact(small) != self.redact(real):
+            yield "In my program, at its real size, the message is:"
+            yield self._quote(real)
         known = [*self._lines(), *self._findings(), *self._what_passes()]
         if known:
             yield "### What I know so far"
@@ -204,8 +208,6 @@ class _Draft:
         if is_bug_report(self.report) and self.report.blame.party != "torch":
             package = self._package()
             named.append(f"{package.name} {package.version or '(version unknown)'}")
-            if package.tracker:
-                yield _comment(f"File this at {package.tracker[:_LONGEST_SENTENCE]}")
         if self.environment is None:
             yield from (self._prose(name, sentence=False) for name in named)
             yield "The environment was not collected."
@@ -221,6 +223,8 @@ class _Draft:
         yield f"<sub>Drafted by shapebisect {__version__}{ran}.</sub>"
 
     def _because(self, claim: str, reason: str) -> str:
+        # The reason was worded for the user, who is the one speaking here.
+        reason = re.sub(r"\byour\b", "my", reason)
         return f"{claim}: {self._prose(reason)}" if reason else f"{claim}."
 
     def _prose(self, text: str, sentence: bool = True) -> str:

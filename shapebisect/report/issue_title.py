@@ -13,12 +13,14 @@ _LONGEST_TITLE = 200  # GitHub takes 256.
 _ASSERT = re.compile(r"(.*?) ?INTERNAL ASSERT FAILED at .*?please report a bug to PyTorch\. *(.*)")
 
 
-def issue_title(report: Report, failure: Failure, redact: Redactor) -> str:
+def issue_title(report: Report, failure: Failure, redact: Redactor, *, of_repro: bool) -> str:
+    """A bug report is about the repro and a question about the program; their numbers are never mixed."""
     subject = report.op
     if subject and failure.phase == "backward" and not subject.endswith("backward"):
         subject += " backward"
     if failure.kind == "exception":
-        message = _shorten(essence(redact(printable(failure.message))), _LONGEST_MESSAGE)
+        said = (of_repro and repro_message(report, failure)) or failure.message
+        message = _shorten(essence(redact(printable(said))), _LONGEST_MESSAGE)
         what = (
             message if message.startswith("INTERNAL") else ": ".join(filter(None, [failure.error, message]))
         )
@@ -28,22 +30,33 @@ def issue_title(report: Report, failure: Failure, redact: Redactor) -> str:
         title = f"{subject or 'Program'} {verbs.get(failure.kind, 'gives a wrong result')}"
     if report.compiled:
         title = f"[torch.compile] {title}"
-    if report.passing and len(full := f"{title} (passes {report.passing.condition})") <= _LONGEST_TITLE:
-        title = full
+    if of_repro and report.passing:
+        full = f"{title} (passes {report.passing.condition})"
+        title = full if len(full) <= _LONGEST_TITLE else title
     return _shorten(redact(one_line(title)), _LONGEST_TITLE)
+
+
+def repro_message(report: Report, failure: Failure) -> str:
+    """The failure's message as the repro gave it, with its small sizes; empty if that is not known."""
+    raised = list(re.finditer(rf"^(?:\w+\.)*{re.escape(failure.error)}: ", report.repro_traceback, re.M))
+    messages = (report.repro_traceback[each.end() :] for each in reversed(raised))
+    return next((message for message in messages if gist(message) == gist(failure.message)), "")
 
 
 def essence(message: str) -> str:
     """The first sentence of a message; of an internal assert, what it says without the boilerplate."""
     text = headline(message)
     if found := _ASSERT.fullmatch(text):
-        return f"INTERNAL ASSERT FAILED: {found[2] or found[1]}".rstrip(".")
+        text = f"INTERNAL ASSERT FAILED: {found[2] or found[1]}"
     return re.split(r"(?<=[\w)\]'])\. (?=[A-Z])", text)[0].rstrip(".")
 
 
 def search_terms(report: Report, failure: Failure, redact: Redactor) -> str:
     """The op, and the longest piece of the message that would be the same for someone else."""
-    op = re.findall(r"\w+", report.op.removesuffix(".apply"))[-1:]
+    *owners, name = report.op.removesuffix(".apply").split(".")
+    # A method's name says little without its class: `SGD step`.
+    classes = [owner for owner in owners[-1:] if owner[:1].isupper() and owner != "Tensor"]
+    op = re.findall(r"\w+", " ".join([*classes, name]))
     if failure.kind != "exception":
         symptom = "segmentation fault" if failure.error == "SIGSEGV" else failure.error
         return " ".join([*op, {"signal": symptom, "mismatch": "incorrect"}.get(failure.kind, failure.kind)])

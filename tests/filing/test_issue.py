@@ -126,6 +126,16 @@ def test_the_users_own_bug_is_a_question_and_is_not_filed(party):
     assert advice_of(report) == []
 
 
+def test_a_report_has_the_repros_numbers_and_a_question_the_programs():
+    report = replace(
+        with_failure(message="size 96 is odd"), repro_traceback="...\nRuntimeError: size 1 is odd\n"
+    )
+    assert issue_of(report).title.endswith("size 1 is odd (passes when goal is float32)")
+    question = issue_of(replace(report, blame=Blame("user")))
+    assert question.title.endswith("size 96 is odd")
+    assert "size 96 is odd\n" in blocks(question.body, "text")
+
+
 @pytest.mark.parametrize("kind", ["exception", "signal", "hang", "nan", "mismatch"])
 @pytest.mark.parametrize("party", ["torch", "user", "fused"])
 def test_with_no_repro_and_no_environment(kind, party):
@@ -232,6 +242,14 @@ def test_the_search_has_words_that_another_report_would_share(changes, terms):
     link = urlparse(advice_of(with_failure(**changes))[1].strip())
     assert link.path == "/pytorch/pytorch/issues"
     assert parse_qs(link.query) == {"q": [f"is:issue HuberLoss {terms}"]}
+
+
+@pytest.mark.parametrize(
+    ("op", "words"), [("torch.optim.SGD.step", "SGD step"), ("torch.Tensor.view", "view")]
+)
+def test_a_method_is_searched_for_with_its_class(op, words):
+    link = advice_of(replace(with_failure(kind="mismatch"), op=op))[1]
+    assert parse_qs(urlparse(link.strip()).query) == {"q": [f"is:issue {words} incorrect"]}
 
 
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
