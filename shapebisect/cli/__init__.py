@@ -8,6 +8,7 @@ from shapebisect import __version__
 from shapebisect.cli.check import SkipOnBadUsage, check
 from shapebisect.cli.ci import ci
 from shapebisect.cli.env import env
+from shapebisect.cli.record import record
 from shapebisect.cli.reduce import reduce
 from shapebisect.cli.versions import versions
 from shapebisect.model.errors import ExitCode, UserError
@@ -34,6 +35,7 @@ def _options(
 
 
 app.command()(reduce)
+app.command()(record)
 app.command()(ci)
 app.command()(env)
 app.command()(versions)

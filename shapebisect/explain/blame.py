@@ -183,6 +183,10 @@ def input_check(evidence: Evidence) -> Blame | None:
 
 
 def blame_for(evidence: Evidence) -> Blame:
+    if evidence.failure.lost_a_peer:
+        return Blame(
+            "unclear", "this rank did nothing wrong, and another one's failure is the one to look at"
+        )
     rules = (
         wrong_result,
         made_nan,

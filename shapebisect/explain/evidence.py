@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shapebisect.model.capture import Capture, Trace
 from shapebisect.model.failure import Failure, Place, headline
 from shapebisect.model.graph import Graph, Op
-from shapebisect.model.value import Value
+from shapebisect.model.value import Shape, Value
 from shapebisect.reduce.graph.dependence import writers_after
 from shapebisect.reduce.graph.starts import opened
 
@@ -74,6 +74,14 @@ class Evidence:
     @cached_property
     def operands(self) -> list[Value]:
         return self.graph.tensors(dict.fromkeys(self.fault.inputs)) if self.fault else []
+
+    @cached_property
+    def earlier_shapes(self) -> list[tuple[Shape, ...]]:
+        """The operands' shapes when the failing line passed. Within a step, it may serve several layers."""
+        calls = [call for call in self.trace.earlier if len(call.shapes) == len(self.operands)]
+        before = [call.shapes for call in calls if self.fault and call.step < self.fault.step]
+        alike = len(calls) > 2 and len({call.shapes for call in calls}) == 1
+        return [call.shapes for call in calls] if alike else before
 
     @property
     def in_backward(self) -> bool:

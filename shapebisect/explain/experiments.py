@@ -1,18 +1,21 @@
 """Runs variants of the repro. Nothing is claimed to pass that did not."""
 
 import contextlib
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from shapebisect.explain.evidence import Change, Evidence
 from shapebisect.explain.resizing import thresholds
 from shapebisect.explain.variants import changes_to
-from shapebisect.model.graph import Graph
+from shapebisect.model.graph import Contrast, Graph
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Variant
+from shapebisect.reduce.graph.oracle import difference
 from shapebisect.reduce.trials import OutOfTime, Trials
 from shapebisect.render.script import render
+from shapebisect.render.twin import reference_side
 
 MOST_RUNS = 50
 
@@ -40,9 +43,11 @@ def _vary_graph(evidence: Evidence, graph: Graph, trials: Trials, results: Resul
         if trials.run(render(change.graph).program).status == "passed":
             results.findings.append(finding)
             limits.append(change)
+    results.findings += _against_float64(graph, trials)
     changes = _distinct(graph, changes_to(evidence, graph))
     tried: list[Change] = []
-    passed = [] if graph.contrast else limits[:1]
+    is_empty = any(not value.numel for value in graph.inputs)
+    passed = [] if graph.contrast or is_empty else limits[:1]
     while not passed and len(tried) < MOST_RUNS and (batch := list(islice(changes, trials.jobs))):
         outcomes = trials.run_all([render(change.graph).program for change in batch])
         tried += batch
@@ -56,6 +61,22 @@ def _vary_graph(evidence: Evidence, graph: Graph, trials: Trials, results: Resul
     results.passing = Variant(render(cure.graph).commented, cure.condition)
     if cure not in limits:
         results.findings.insert(0, f"Passes {cure.condition}.")
+
+
+def _against_float64(graph: Graph, trials: Trials) -> list[str]:
+    """The size of a mismatch, beside the rounding error of the side that is taken to be right."""
+    if graph.contrast is None:
+        return []
+    gap = difference(trials.run(render(graph).program))
+    if graph.contrast.kind == "dtype":
+        return [f"In the repro, the result is off by up to {gap:.3g} against float64."]
+    right = reference_side(graph, graph.contrast)
+    exactly = right.with_op(replace(right.by_id[right.raiser], kwargs=(("rtol", 0), ("atol", 0))))
+    outcome = trials.run(render(replace(exactly, contrast=Contrast("dtype"))).program)
+    rounding = 0.0 if outcome.status == "passed" else difference(outcome)
+    sides = "one side is not finite" if gap == math.inf else f"the sides differ by up to {gap:.3g}"
+    baseline = "" if rounding is None else f"; `expected` is within {rounding:.3g} of float64"
+    return [f"In the repro, {sides}{baseline}."]
 
 
 def _distinct(graph: Graph, changes: Iterator[Change]) -> Iterator[Change]:

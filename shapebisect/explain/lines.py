@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from shapebisect.explain import gradients, numbers, shapes, text
 from shapebisect.explain.evidence import Clue, Evidence
+from shapebisect.model.failure import Place
 from shapebisect.model.report import Line
 
 MOST_LINES = 5
@@ -21,7 +22,11 @@ def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
             "nan": "the NaN is noticed here",
         }
         yield from (Clue(rank, place, verb.get(failure.kind, "raises here")) for place in failure.stack[:1])
-        yield from (Clue(rank // 4, place, "the call that leads there") for place in failure.stack[1:2])
+        yield from (
+            Clue(rank // 4, place, "the call that leads there")
+            for place in failure.stack[1:2]
+            if _hands_something_over(place)
+        )
         return
     given = ", ".join(str(value.shape) for value in evidence.operands[:4])
     op = evidence.called(fault)
@@ -43,22 +48,24 @@ def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
                 caller,
                 f"this call gives it {given}; it passed when called from {min(map(str, passed_from))}",
             )
-        elif not evidence.in_backward and fault.place != caller:
+        elif not evidence.in_backward and fault.place != caller and _hands_something_over(caller):
             yield Clue(5, caller, "the call that leads there")
+
+
+def _hands_something_over(call: Place) -> bool:
+    """Unlike `main()`, or `train(config)` at the foot of a script."""
+    return call.function != "<module>" or "=" in call.text.partition("(")[0]
 
 
 def what_the_repro_needs(evidence: Evidence) -> Iterator[Clue]:
     """An op that the reduction could not remove is part of the cause."""
     reduced = evidence.reduced
-    for op in reduced.ops if reduced else ():
-        if op.id in evidence.trace.graph.by_id and op.role not in ("backward", "check", "wrapped"):
-            if op.role != "build" or op.body:
-                # Inside a compiled function, the ops that remain say more than the call of it does.
-                yield Clue(
-                    85 if op.scope else 20,
-                    op.place,
-                    f"the repro needs this `{evidence.trace.graph.short_title(op)}`",
-                )
+    # When the compiler fails, the ops that remain inside say more than the call of the function does.
+    inside = 85 if evidence.failure.phase == "compile" or evidence.failure.kind == "mismatch" else 15
+    for op in (evidence.trace.graph.by_id.get(it.id) for it in (reduced.ops if reduced else ())):
+        if op and op.role not in ("backward", "check") and (op.role != "build" or op.body):
+            what = "call" if op.role == "wrapped" else f"`{evidence.trace.graph.short_title(op)}`"
+            yield Clue(inside if op.scope else 20, op.place, f"the repro needs this {what}")
     for place in evidence.kept_lines[::-1]:
         if ".backward(" not in place.text and not evidence.trace.graph.ops:
             yield Clue(20, place, "the repro needs this line")
@@ -87,6 +94,8 @@ RULES: tuple[Rule, ...] = (
 
 
 def lines_of(evidence: Evidence) -> tuple[Line, ...]:
+    if evidence.failure.lost_a_peer:
+        return ()
     clues = sorted((clue for rule in RULES for clue in rule(evidence)), key=lambda clue: -clue.rank)
     lines: dict[str, Line] = {}
     for clue in clues:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from shapebisect.explain.evidence import Change, Evidence
-from shapebisect.model.graph import Graph
+from shapebisect.model.argument import Call
+from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import CONTIGUOUS
 from shapebisect.reduce.graph.dimensions import without_axis
 from shapebisect.reduce.graph.shapes import TINY
@@ -21,19 +22,30 @@ def _described(graph: Graph, changes: Mapping[Slot, int], remark: str = "") -> C
         elif kind == "fill":
             parts.append(f"`{names[owner]}` holds {changed.values[owner].fill.number}")
         elif owner in changed.by_id:
-            op = changed.by_id[owner]
-            given = ", ".join(spell(arg, names) for arg in op.args[op.form != "call" :])
-            parts.append(f"`{graph.short_title(op)}` is given ({given})")
+            parts.append(_new_arguments(graph.by_id[owner], changed.by_id[owner], graph))
     return Change(changed, "when " + " and ".join(parts[:3]) + remark, "size", next(iter(changes)).owner)
+
+
+def _new_arguments(old: Op, new: Op, graph: Graph) -> str:
+    keywords = [pair for node in new.nodes if isinstance(node, Call) for pair in node.kwargs] + list(
+        new.kwargs
+    )
+    before = [pair for node in old.nodes if isinstance(node, Call) for pair in node.kwargs] + list(old.kwargs)
+    for key, value in (pair for pair in keywords if pair not in before):
+        return f"`{key}` is {spell(value)}"
+    given = ", ".join(spell(arg, render(graph).names) for arg in new.args[new.form != "call" :])
+    title = graph.short_title(new)
+    return f"the layer is `{title}({given})`" if new.role == "build" else f"`{title}` is given `{given}`"
 
 
 def equal_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     found = slots(graph)
     distinct = sorted(set(found.values()) - {0}, reverse=True)
+    built = {op.id for op in graph.ops if op.role == "build"}
     # An argument first: a layer's size is likelier to be the mistake than the data's.
-    for slot in sorted(found, key=lambda slot: (slot.kind == "axis", -found[slot])):
+    for slot in sorted(found, key=lambda slot: (slot.owner not in built, slot.kind != "axis", -found[slot])):
         for size in distinct[:3]:
-            if size != found[slot] and size <= 64 and (found[slot] > 1 or size > 1):
+            if size != found[slot] and size <= 64 and found[slot]:
                 yield _described(graph, {slot: size}, ", so that the sizes are equal")
 
 

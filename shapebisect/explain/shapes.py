@@ -18,14 +18,6 @@ _FITS = (
 """For each family of layers: which argument must equal which axis of the input."""
 
 
-def _usual_shapes(evidence: Evidence) -> tuple[tuple[int, ...], ...] | None:
-    """The shapes with which the failing line mostly ran before."""
-    counts = Counter(
-        call.shapes for call in evidence.trace.earlier if len(call.shapes) == len(evidence.operands)
-    )
-    return counts.most_common(1)[0][0] if counts else None
-
-
 def short_last_batch(evidence: Evidence) -> Iterator[Clue]:
     batch = batch_of(evidence.graph, evidence.fault) if evidence.fault else None
     if (
@@ -37,7 +29,7 @@ def short_last_batch(evidence: Evidence) -> Iterator[Clue]:
         return
     if evidence.cure is not None and evidence.cure.aspect not in ("size", "rank"):
         return
-    if _usual_shapes(evidence) == tuple(value.shape for value in evidence.operands):
+    if tuple(value.shape for value in evidence.operands) in evidence.earlier_shapes:
         return
     rows = len(batch.indices)
     total = f" ({batch.length:,} items)" if batch.length else ""
@@ -103,16 +95,15 @@ def layer_does_not_fit(evidence: Evidence) -> Iterator[Clue]:
 
 def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
     """The axes whose sizes may be wrong, each with the size that it had before, if that is known."""
-    usual, operands = _usual_shapes(evidence), evidence.operands
-    odd = odd_one_out(evidence)
-    pairs = [(odd[1], odd[2])] if odd else list(zip(operands, usual or (), strict=False))
-    changed: list[tuple[Value, int, int | None]] = [
-        (value, axis, before)
-        for value, shape in pairs
-        if len(shape) == len(value.shape or ())
-        for axis, (size, before) in enumerate(zip(value.shape or (), shape, strict=True))
-        if size != before and (size in evidence.numbers or size <= 1 or odd)
-    ]
+    operands, odd = evidence.operands, odd_one_out(evidence)
+    earlier = evidence.earlier_shapes
+    pairs = [(value, [shapes[at] for shapes in earlier]) for at, value in enumerate(operands)]
+    changed: list[tuple[Value, int, int | None]] = []
+    for value, shapes in [(odd[1], [odd[2]])] if odd else pairs:
+        for axis, size in enumerate(value.shape or ()):
+            before = {shape[axis] for shape in shapes if len(shape) == len(value.shape or ())}
+            if before and size not in before and (size in evidence.numbers or size <= 1 or odd):
+                changed.append((value, axis, min(before) if len(before) == 1 else None))
     common = set.intersection(*(set(value.shape or ()) for value in operands)) if len(operands) > 1 else set()
     named = [
         (value, axis, None)
@@ -158,7 +149,7 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
                 yield Clue(60 if contrast else 40, change.op.place, came + contrast)
             elif at == len(changes) - 1 and any(_rounds_down(evidence, it) for it in changes):
                 yield Clue(45, change.op.place, came)
-        if not changes and place_of(entry) and entry.owner is None:
+        if not changes and place_of(entry) and entry.owner is None and (axis or entry.batch is None):
             maker = graph.makers.get(entry.id)
             how = f", through {evidence.called(maker)}" if maker else ""
             yield Clue(58 if contrast else 38, place_of(entry), f"size {size:,} enters here{how}{contrast}")

@@ -36,6 +36,11 @@ class Failure:
     """The user's frames, innermost first."""
     traceback: str = ""
 
+    @property
+    def lost_a_peer(self) -> bool:
+        """Whether this is only what a distributed job's other ranks see when one of them dies."""
+        return bool(_PEER_GONE.search(self.message))
+
     def matches(self, outcome: Outcome) -> bool:
         """Whether a run ended in this failure. Where it did so is the caller's to check."""
         if self.kind == "hang":
@@ -47,18 +52,22 @@ class Failure:
         return self.kind == "nan" or gist(outcome.message) == gist(self.message)
 
 
+_PEER_GONE = re.compile(
+    r"(?s)(gloo|NCCL).*(Connection (closed|reset) by peer|remote process exited|Broken pipe)"
+)
 _RELAYED = re.compile(
     r"\ACaught \w+ in (?:DataLoader|replica|pin memory)[^\n]*\nOriginal Traceback.*\n[\w.]+: ", re.S
 )
 _SCRIPTED = re.compile(r"\AThe following operation failed in the TorchScript interpreter.*\n[\w.]+: ", re.S)
-_NUMBER = r"-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
+# A sign is kept: an index below zero is another mistake than one past the end.
+_NUMBER = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
 _VARYING = [
     (re.compile(r"0x[0-9a-f]+"), "#"),
     (re.compile(r"(?:[A-Za-z]:)?(?:[/\\][\w.+-]+){2,}"), "<path>"),
     (re.compile(r"torch\.(?:cuda|mps)\."), "torch."),
     (re.compile(r"(?:tensor|FakeTensor)\(.*"), "tensor("),
     (re.compile(rf"(?<![A-Za-z_\d]){_NUMBER}|(?<=\dx)\d+"), "#"),
-    (re.compile(r"([\[(])[#, ]*([\])])"), r"\1#\2"),
+    (re.compile(r"([\[(])[-#, ]*([\])])"), r"\1#\2"),
 ]
 
 

@@ -169,6 +169,8 @@ class Graph:
     def title(self, op: Op) -> str:
         """The op as a maintainer would search for it."""
         callee = (self.build_of(op) or op).callee
+        if callee == Symbol("builtins.list", "builtins") and isinstance(op.args[0], Call):
+            callee = op.args[0]
         while isinstance(callee, Member | Call):
             callee = callee.owner if isinstance(callee, Member) else callee.callee
         if isinstance(callee, Symbol):

@@ -24,7 +24,7 @@ from shapebisect.report.folder import ResultFolder
 from shapebisect.report.issue import write_issue
 from shapebisect.report.redact import Redactor
 from shapebisect.target.environment import PendingEnvironment, package_facts, start_environment
-from shapebisect.target.record import Recorder, project_roots
+from shapebisect.target.record import Recorder
 from shapebisect.target.runner import open_runner
 
 EXPLAINING_SECONDS = 20.0
@@ -180,7 +180,7 @@ class Job:
     def finish(self, report: Report, hurry: bool = False) -> Result:
         capture, trials, graph = self.capture, self.trials, self.best.graph if self.best else None
         roots = [Path(root) for root in capture.roots] if capture else []
-        redact = Redactor([self.launch.cwd, *project_roots(self.launch), *roots])
+        redact = Redactor([self.launch.cwd, *roots])
         issue = package = None
         report = replace(report, findings=(*report.findings, *self.remarks))
         if capture is not None:

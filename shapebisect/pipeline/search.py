@@ -1,5 +1,7 @@
 """Looks for a repro: in the graph, then in a closer look at the run, then in the source."""
 
+from dataclasses import replace
+
 from shapebisect.model.capture import Capture
 from shapebisect.pipeline.job import Best, Job
 from shapebisect.pipeline.runs import look_closer
@@ -11,6 +13,11 @@ CANDIDATE_SECONDS, COMPILE_SECONDS, HANG_SECONDS = 30.0, 300.0, 5.0
 
 def search(job: Job) -> None:
     """Leaves the smallest repro in `job.best`, or the reason for having none in `job.reason`."""
+    assert job.capture is not None
+    job.start_clock()
+    job.reason = _why_hopeless(job.capture)
+    if job.reason:
+        return
     try:
         while not job.options.source and not _reduce_graph(job):
             closer = look_closer(job)
@@ -21,6 +28,16 @@ def search(job: Job) -> None:
             _reduce_source(job)
     except OutOfTime:
         job.reason = f"the budget of {job.options.budget:g} s was spent"
+
+
+def _why_hopeless(capture: Capture) -> str:
+    if capture.failure.lost_a_peer:
+        return "it only lost its connection to another rank, which failed first: reduce that rank's capture"
+    if "CUDA out of memory" in capture.failure.message:
+        return "running out of memory depends on all that the program holds, and not on one op"
+    if capture.trace is None and (not capture.sources or capture.failure.error == "SystemExit"):
+        return capture.untraced or "it ended without an exception"
+    return ""
 
 
 def _begin(job: Job, stage: str) -> Capture:
@@ -39,13 +56,12 @@ def _begin(job: Job, stage: str) -> Capture:
 
 def _reduce_graph(job: Job) -> bool:
     capture = _begin(job, "Reducing the graph")
-    if "CUDA out of memory" in capture.failure.message:
-        job.reason = "running out of memory depends on all that the program holds, and not on one op"
-        return True
     problem = find_start(capture, job.trials, job.adopt_graph)
     if problem is None:
         return False
     job.start, job.reason = problem.best, ""
+    if problem.best.contrast and problem.best.by_id[problem.best.fault].role == "step":
+        job.capture = replace(capture, failure=replace(capture.failure, phase="optimizer"))
     problem.run(passes_for(capture, problem.best))
     return True
 

@@ -51,6 +51,12 @@ def on_crash(report: Callable[[str, int], None]) -> None:
         libc.signal(getattr(signal, name), ctypes.cast(handler, ctypes.c_void_p))
 
 
+def ignore_crashes() -> None:
+    if os.name == "posix":
+        for name in FATAL:
+            ctypes.CDLL(None).signal(getattr(signal, name), None)
+
+
 def leave_no_core() -> None:
     with contextlib.suppress(ImportError, ValueError, OSError):
         import resource

@@ -47,6 +47,23 @@ def line_of(site: Site) -> int:
     return lines[-1] if lines else code.co_firstlineno
 
 
+def project_roots(cwd: str, script: str | None) -> list[str]:
+    """For the script and the working directory: the nearest folder with a `.git` or `pyproject.toml`, else itself."""
+    roots = []
+    for start in [
+        os.path.realpath(cwd),
+        *([os.path.dirname(os.path.realpath(os.path.join(cwd, script)))] if script else []),
+    ]:
+        folder = start
+        while not any(os.path.exists(os.path.join(folder, mark)) for mark in (".git", "pyproject.toml")):
+            folder, below = os.path.dirname(folder), folder
+            if folder == below:
+                folder = start
+                break
+        roots.append(folder)
+    return roots
+
+
 def _editable_installs() -> Iterator[str]:
     for entry in sys.path:
         for record in glob.glob(os.path.join(glob.escape(entry), "*.dist-info", "direct_url.json")):
@@ -66,9 +83,9 @@ def _editable_installs() -> Iterator[str]:
 class Places(dict):  # type: ignore[type-arg]
     """Maps a file name to whose code it is: a dict, because every frame of every op looks here."""
 
-    def __init__(self, cwd: str, roots: list[str], own: list[str]) -> None:
+    def __init__(self, cwd: str, script: str | None, own: list[str]) -> None:
         self.cwd = os.path.realpath(cwd)
-        self.roots = [os.path.realpath(root) for root in roots] + list(_editable_installs())
+        self.roots = project_roots(cwd, script) + list(_editable_installs())
         self._own = own
         self._installed = [os.path.realpath(sysconfig.get_path(name)) for name in ("stdlib", "scripts")]
         self._aliases: dict[int | str, tuple[str, int, object]] = {}

@@ -53,7 +53,8 @@ class Session:
     def __init__(self, plan: dict[str, Any], child: bool = False) -> None:
         self.plan = plan
         self.child = child
-        self.places = Places(plan["cwd"], plan["roots"], plan.get("own", []))
+        script = plan.get("target") if plan.get("kind") != "module" else None
+        self.places = Places(plan["cwd"], script, plan.get("own", []))
         self.tracer: Any = None
         self.untraced = ""
         self.captures = 0
@@ -63,7 +64,6 @@ class Session:
         self._written: set[str] = set()
         self._logged: tuple[BaseException, int] | None = None
         self._busy = False
-        self._argv = list(sys.argv)
 
     def begin(self) -> Session:
         if not self.plan.get("standalone"):
@@ -79,6 +79,20 @@ class Session:
             pulse = os.path.join(self.plan["folder"], "pulse")
             emergencies.on_stall(self.plan["timeout"], self._progress, self._stalled, pulse)
         return self
+
+    def resume(self, plan: dict[str, Any]) -> None:
+        self.plan.update(plan)
+        self.ended, self.captures = False, 0
+        self.watch_for_crashes()
+        if self.tracer is not None:
+            self.tracer.training.watches_nan = plan["nan"]
+            self.tracer.switch(True)
+
+    def pause(self) -> None:
+        self.finish()
+        self.forget_logged_error()
+        if self.tracer is not None:
+            self.tracer.switch(False)
 
     def watch_for_crashes(self) -> None:
         emergencies.on_crash(self._crashed)
@@ -215,10 +229,11 @@ class Session:
         self._busy = True
         try:
             header, blobs = self._describe(failure, frames, error, facts)
-            capture_file.write(self._capture_path(), header, blobs)
+            path = self._capture_path()
+            capture_file.write(path, header, blobs)
             self.captures += 1
             if self.plan.get("standalone"):
-                print(f"shapebisect: wrote {self.places.relative(self._path)}", file=sys.stderr)
+                print(f"shapebisect: wrote {self.places.relative(path)}", file=sys.stderr)
         except OSError as problem:
             print(f"shapebisect: cannot write the capture: {problem.strerror}", file=sys.stderr)
         finally:
@@ -230,10 +245,11 @@ class Session:
             os.makedirs(folder, exist_ok=True)
             rank = "-rank" + os.environ["RANK"] if os.environ.get("RANK", "").isdigit() else ""
             name = "{}-{}{}-{}".format(self.plan["name"], time.strftime("%Y%m%d-%H%M%S"), rank, os.getpid())
+            while os.path.exists(os.path.join(folder, name + ".capture")):
+                name += "x"
         else:
             name = f"child-{os.getpid()}-{self.captures}" if self.child else "main"
-        self._path = os.path.join(folder, name + ".capture")
-        return self._path
+        return os.path.join(folder, name + ".capture")
 
     def _describe(
         self,

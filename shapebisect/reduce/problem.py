@@ -37,7 +37,10 @@ class Problem(Generic[Case]):
         oracle: Oracle[Case],
         trials: Trials,
         on_best: Callable[[Case], None] = lambda case: None,
+        screen: Callable[[Case], bool] = lambda case: True,
     ) -> None:
+        """`screen` turns a case down before it is run."""
+        self._screen = screen
         self.best = start
         self.oracle = oracle
         self.trials = trials
@@ -51,6 +54,7 @@ class Problem(Generic[Case]):
     def first(self, cases: Iterable[Case | None]) -> bool:
         """Adopt the first of the cases that will do. More jobs look ahead, and choose the same one."""
         smaller = (case for case in cases if case is not None and self.oracle.size(case) < self._size)
+        smaller = (case for case in smaller if self._screen(case))
         while batch := list(islice(smaller, self.trials.jobs)):
             outcomes = self.trials.run_all([self.oracle.program(case) for case in batch])
             for case, outcome in zip(batch, outcomes, strict=True):

@@ -272,6 +272,10 @@ class _Writer:
             once and op.was is None and not self.graph.values[value].name and users[0].regions == op.regions
         )
 
+    def _may_be_changed(self, op: Op) -> bool:
+        """Whether its operand could be written before the statement that it would join."""
+        return op.role == "source" and any(it.writes or it.role == "step" for it in self.graph.ops)
+
     def _assignment(self, op: Op, used: list[tuple[int, tuple[Arg, ...]]], text: str) -> str:
         values = self.graph.values
         if op.role == "build":
@@ -279,7 +283,11 @@ class _Writer:
             calls = [call for call in self.graph.users.get(layer.id, ()) if call.role == "layer"]
             self.modes[layer.id] = calls[0].training if calls else True
             text += "" if self.modes[layer.id] else ".eval()"
-            text += ".requires_grad_(False)" if layer.parts and not layer.requires_grad else ""
+            text += (
+                ".requires_grad_(False)"
+                if any(values[it].owner for it in layer.parts) and not layer.requires_grad
+                else ""
+            )
             return f"{self._name(layer, title.lower() if len(title) < 12 else 'layer')} = {text}"
         if len(used) == 1:
             return f"{self._name(values[used[0][0]], 'out')} = {text}{self._indices(used[0][1])}"

@@ -34,10 +34,12 @@ def reference_side(graph: Graph, contrast: Contrast) -> Graph:
 
 
 def _converted(graph: Graph, ops: list[Op], method: str) -> Graph:
-    given = {value.id for value in graph.inputs if method == "cpu" or is_inexact(value.dtype)}
+    for value in [it for it in graph.inputs if method == "cpu" or is_inexact(it.dtype)]:
+        graph, added = with_added(
+            graph, "method", method, Ref(value.id), before=graph.ops[0].id, like=value, role="source"
+        )
+        graph = graph.rewired({value.id: added.outputs[0]}).with_op(added)
     for op in ops:
-        for value in given.intersection(op.inputs):
-            graph = passed_through(graph, value, op, method)
         if op.role == "layer" and isinstance(op.callee, Ref):
             like = replace(graph.values[op.callee.id], hooks=())
             graph, copied = with_added(
@@ -60,7 +62,9 @@ def unfolded(graph: Graph, control: bool = False) -> Graph:
     layers = {
         op.id for op in reference.ops if op.role == "build" and op == first.by_id.get(op.id) and not op.body
     }
-    layers -= {op.id for op in reference.ops if changed.intersection(op.inputs)}
+    layers -= {
+        op.id for op in reference.ops if any(it in changed or it in reference.makers for it in op.inputs)
+    }
     own = [op for op in reference.ops if op.id not in layers and op.id != graph.raiser]
     copied = [value for value in reference.inputs if value.id in changed]
     moved = {it for it, op in reference.makers.items() if op.id not in layers} | {
@@ -99,6 +103,7 @@ def unfolded(graph: Graph, control: bool = False) -> Graph:
         )
     actual, expected = check.args[0], transform(reference.by_id[graph.raiser].args[0], move)
     sides = [op for op in first.ops if op.id != graph.raiser] + [second(op) for op in own]
+    sides.sort(key=lambda op: op.role != "source")  # inputs are converted before either side changes them
     if graph.contrast.kind in ("dtype", "device"):
         check = check.with_keyword(f"check_{graph.contrast.kind}", False)
     both = replace(first, ops=(*copies, *sides, replace(check, args=(actual, expected))), contrast=None)

@@ -114,7 +114,7 @@ def report_json(report: Report, redact: Callable[[str], str]) -> dict[str, Any]:
             "step": failure.step,
         },
         "blame": report.blame.party,
-        "blame_reason": report.blame.reason,
+        "blame_reason": redact(report.blame.reason),
         "lines": [
             {
                 "file": line.place.file,
@@ -125,7 +125,7 @@ def report_json(report: Report, redact: Callable[[str], str]) -> dict[str, Any]:
             for line in report.lines
         ],
         "findings": [redact(finding) for finding in report.findings],
-        "passing": report.passing.condition if report.passing else "",
+        "passing": redact(report.passing.condition) if report.passing else "",
         "stats": {
             key: value
             for key, value in dataclasses.asdict(report.stats).items()

@@ -1,5 +1,6 @@
 """The last screen."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from shapebisect.model.failure import Failure, headline
 from shapebisect.model.report import Blame, Report
 from shapebisect.report.markdown import one_line, printable
 
-MOST_REPRO_LINES, LONGEST_MESSAGE = 40, 400
+MOST_REPRO_LINES, LONGEST_MESSAGE = 40, 200
 
 
 def _title(failure: Failure) -> str:
@@ -26,7 +27,8 @@ def _title(failure: Failure) -> str:
         f", step {failure.step:,}" if failure.step else ""
     )
     message = one_line(headline(failure.message))
-    message = message if len(message) <= LONGEST_MESSAGE else message[:LONGEST_MESSAGE] + "..."
+    if len(message) > LONGEST_MESSAGE:  # the rest is mostly a hint, and often one that only hides the bug
+        message = textwrap.shorten(message.partition(". ")[0], 2 * LONGEST_MESSAGE, placeholder="...")
     return f"{what}{where}: {message}" if message else what + where
 
 

@@ -28,18 +28,6 @@ MARK = "SHAPEBISECT_RUN"
 _CHILD_DIED = re.compile(r"ProcessExited|ProcessRaised|DataLoader worker|BrokenProcessPool|SystemExit")
 
 
-def project_roots(launch: Launch) -> list[Path]:
-    """The nearest folder with a `.git` or `pyproject.toml`, else the working directory; and the script's own."""
-    own = launch.cwd if launch.kind == "module" else (launch.cwd / launch.target).resolve().parent
-    roots = []
-    for start in dict.fromkeys((own, launch.cwd.resolve())):
-        marked = (
-            it for it in (start, *start.parents) if (it / ".git").exists() or (it / "pyproject.toml").exists()
-        )
-        roots.append(next(marked, start))
-    return roots
-
-
 def _oom_kills() -> int:
     with contextlib.suppress(OSError):
         found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.M)
@@ -58,6 +46,7 @@ class Recorder:
         self._settings = settings
         self._process: subprocess.Popen[bytes] | None = None
         self._failed = False
+        self._cell_limit: float | None = None
         self._env = {MARK: folder.name}
 
     def run(self, **settings: Any) -> Capture | None:
@@ -72,9 +61,10 @@ class Recorder:
             stale.unlink()
         launch = self.launch
         plan = {"kind": launch.kind, "target": launch.target, "args": launch.args, "cwd": str(launch.cwd)}
-        plan |= {"roots": list(map(str, project_roots(launch))), "folder": str(self.folder)}  # type: ignore[dict-item]
         path = self.folder / "plan.json"
-        path.write_text(json.dumps({**plan, **self._settings, **settings}), encoding="utf-8")
+        path.write_text(
+            json.dumps({**plan, "folder": str(self.folder), **self._settings, **settings}), encoding="utf-8"
+        )
         env = {**self._env, **({"CUDA_LAUNCH_BLOCKING": "1"} if settings.get("blocking") else {})}
         kills = _oom_kills()
         code, place = (
@@ -90,6 +80,7 @@ class Recorder:
         from shapebisect.target.kernel import run_notebook
 
         end = run_notebook(self.launch, plan, env, None)
+        self._cell_limit = end.limit
         return None if end.timed_out else end.exit_code, end.place
 
     def _run_script(self, plan: Path, env: Mapping[str, str]) -> tuple[int | None, None]:
@@ -139,6 +130,17 @@ class Recorder:
             capture = replace(capture, failure=replace(capture.failure, stack=capture.failure.stack or stack))
         elif code == 0:
             return None
+        elif self._cell_limit:
+            failure = Failure(
+                "hang",
+                "python",
+                "Timeout",
+                f"the cell ran past its limit of {self._cell_limit:g} s",
+                stack=stack,
+            )
+            return Capture(
+                failure, untraced="the notebook's own time limit ended it, which need not be a hang"
+            )
         else:
             capture = _untraced(code, stack, out_of_memory)
         children = sorted(map(read_capture, self.folder.glob("child-*.capture")), key=lambda it: it.time)

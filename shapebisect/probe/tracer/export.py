@@ -93,10 +93,8 @@ class Exporter:
             callee = self.encode(target) if form == "call" else None
         if role == "build" and op.result.dtype is not None:
             kwargs = {**kwargs, **_placement(op.result)}
-        made = [value for value in values_in(op.result) if value.op == op.id]
-        if role != "build" and not op.writes or op.form == "layer":
-            for value, name in zip(made, stored_names(op.sites, len(made))):
-                value.name = value.name or name
+        if not op.writes or op.form == "layer":
+            self._name_results(op)
         by_library = bool(op.sites) and self.places[op.sites[0][0].co_filename] == LIBRARY
         entry = {
             "id": op.id,
@@ -119,6 +117,15 @@ class Exporter:
         # After the arguments, so that what they were built by comes first.
         self.ops.append(entry)
         entry["result"] = self._result(op.result, op.id)
+
+    def _name_results(self, op: Op) -> None:
+        names, unpacked = stored_names(op.sites)
+        for name, result in zip(
+            names, op.result if unpacked and isinstance(op.result, tuple) else [op.result] * (not unpacked)
+        ):
+            values = values_in(result)
+            for index, value in enumerate(values):
+                value.name = value.name or (name if len(values) == 1 else f"{name}{index}")
 
     def _result(self, result: Any, maker: int) -> Any:
         if isinstance(result, Value):

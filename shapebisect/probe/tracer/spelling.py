@@ -55,24 +55,23 @@ def instructions_from(site: tuple[CodeType, int]) -> list[dis.Instruction]:
     return instructions[index : index + 8]
 
 
-def stored_names(sites: Any, count: int) -> list[str]:
-    """The variables that the op's `count` results were assigned to, as far as the bytecode says."""
+def stored_names(sites: Any) -> tuple[list[str], bool]:
+    """The variables that an op's result was assigned to, and whether it was unpacked into them."""
     for site in sites[:3]:
         following = instructions_from(site)[1:]
         if following and following[0].opname == "RETURN_VALUE":
             continue
-        if following and following[0].opname == "UNPACK_SEQUENCE":
-            following = [it for it in following if it.opname != "UNPACK_SEQUENCE"] if count > 1 else []
-        elif count > 1:
-            return []
+        if len(following) > 1 and following[1].opname == "STORE_ATTR":
+            return [following[1].argval], False
+        unpacked = bool(following) and following[0].opname == "UNPACK_SEQUENCE"
         names: list[str] = []
-        for it in following:
+        for it in following[unpacked:]:
             if not it.opname.startswith(("STORE_FAST", "STORE_NAME", "STORE_DEREF", "STORE_GLOBAL")):
                 break
             pair = it.argval if isinstance(it.argval, tuple) else (it.argval,)
             names += pair if it.opname == "STORE_FAST_STORE_FAST" else pair[:1]
-        return names[:count]
-    return []
+        return names, unpacked
+    return [], False
 
 
 @functools.lru_cache(maxsize=None)
@@ -119,6 +118,8 @@ def spell(op: Op) -> tuple[str, Any, list[Any], dict[str, Any]]:
     func, args = op.target, list(op.args)
     name = getattr(func, "__name__", "")
     kwargs = _without_defaults(func, op.kwargs)
+    if op.form == "backward":  # torch has put each tensor in a tuple by now
+        args = [arg[0] if type(arg) is tuple and len(arg) == 1 else arg for arg in args]
     if name in ("__get__", "__set__"):
         owner = func.__self__
         attribute = getattr(owner, "__name__", None) or owner.fget.__name__

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapebisect.model.argument import Body, Ref
+from shapebisect.model.argument import Body, Ref, Symbol
 from shapebisect.model.editing import unwrapped
 from shapebisect.model.graph import Graph, Op
 from shapebisect.reduce.problem import Problem
+from shapebisect.reduce.trials import Trials
+from shapebisect.render.script import render
 
 BACKENDS = ("eager", "aot_eager", "inductor")
 
@@ -19,6 +21,19 @@ def backend_of(graph: Graph, op: Op) -> str | None:
 def with_backend(graph: Graph, op: Op, backend: str) -> Graph:
     kwargs = tuple(pair for pair in op.kwargs if pair[0] not in ("mode", "options"))
     return graph.with_op(replace(op, kwargs=kwargs).with_keyword("backend", backend))
+
+
+def is_compiled(graph: Graph) -> bool:
+    return any(backend_of(graph, op) for op in graph.ops)
+
+
+def passes_in_eager(graph: Graph, trials: Trials) -> bool:
+    """Whether the graph runs to its end with each compiled function called as it is."""
+    plain = graph.with_ops(
+        replace(op, callee=Symbol("(lambda fn: fn)", ""), kwargs=()) if backend_of(graph, op) else op
+        for op in graph.ops
+    )
+    return not is_compiled(graph) or trials.run(render(plain).program).status == "passed"
 
 
 def lighten_backend(problem: Problem[Graph]) -> None:

@@ -1,5 +1,6 @@
 """When a graph fails as the script did, and which of two graphs is smaller."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -24,6 +25,15 @@ def difference(outcome: Outcome) -> float | None:
     return float(found[1].replace("nan", "inf")) if found else None
 
 
+def _misfit(message: str) -> tuple[bool, bool] | None:
+    """How a returned gradient's shape is wrong: whether in its rank, and whether by being transposed."""
+    found = re.search(r"got \[(.*?)\] but expected shape compatible with \[(.*?)\]", message)
+    if found is None:
+        return None
+    got, wanted = found[1].split(), found[2].split()
+    return len(got) != len(wanted), found[1].split(", ") == found[2].split(", ")[::-1]
+
+
 class GraphOracle:
     def __init__(self, failure: Failure, trials: Trials) -> None:
         self.failure = failure
@@ -41,7 +51,8 @@ class GraphOracle:
             sum(len(node.source) for node in nodes if isinstance(node, Definition)),
             len(case.inputs),
             sum(value.numel for value in case.inputs if value.fill.kind == "data"),
-            sum(value.numel for value in case.inputs) + sum(abs(node) for node in nodes if type(node) is int),
+            sum(math.prod(size or 1 for size in value.shape or ()) for value in case.inputs)
+            + sum(abs(node) for node in nodes if type(node) is int),
             sum(len(value.shape or ()) for value in case.inputs),
             sum(map(_oddness, case.inputs)) + sum(not op.training for op in case.ops),
             sum(isinstance(region, Call) for op in case.ops for region in op.regions),
@@ -52,7 +63,7 @@ class GraphOracle:
         if render(case).line_of[case.raiser] not in outcome.lines:
             return False
         if self.failure.kind != "mismatch" or case.by_id[case.raiser].role != "check":
-            return self.failure.matches(outcome)
+            return self.failure.matches(outcome) and _misfit(outcome.message) == _misfit(self.failure.message)
         return outcome.error == "AssertionError" and self._really_differs(case, outcome)
 
     def _really_differs(self, case: Graph, outcome: Outcome) -> bool:

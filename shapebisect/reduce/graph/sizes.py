@@ -14,7 +14,7 @@ from shapebisect.model.value import Fill, Value, pack_integers
 _AXIS_KEYWORD = re.compile(r"(\w+_)?(dims?|axis|axes)\d?")
 _TAKES_SIZES = re.compile(
     r"view|reshape|expand|repeat|tile|zeros|ones|empty|full|rand|arange|eye|split|chunk|pool|conv|norm|pad|"
-    r"interpolate|one_hot|topk|fold|shuffle|narrow|indexing|index assignment|unflatten|list"
+    r"interpolate|one_hot|topk|fold|shuffle|narrow|indexing|index assignment|unflatten|DataLoader"
 )
 
 

@@ -1,0 +1,84 @@
+"""Records with no tool waiting: the program runs as usual, and a failure leaves a capture file."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import re
+import sys
+from typing import Any, Iterator
+
+from . import emergencies
+from .session import Session
+
+DEFAULT_FOLDER = "shapebisect-out"
+_session: Session | None = None
+
+
+def _plan(out: str | None, name: str, nan: bool) -> dict[str, Any]:
+    stem = re.sub(r"[^\w.-]", "_", name) or "run"
+    return {
+        "standalone": True,
+        "cwd": os.getcwd(),
+        "folder": os.path.abspath(out or DEFAULT_FOLDER),
+        "name": stem,
+        "nan": nan,
+    }
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def main(args: list[str]) -> None:
+    from .script import run
+
+    parser = argparse.ArgumentParser(
+        prog="python -m shapebisect.record", description=__doc__, allow_abbrev=False
+    )
+    parser.add_argument("--out", metavar="DIR", help="the folder for capture files")
+    parser.add_argument("--no-nan", action="store_true", help="a NaN loss or gradient is no failure")
+    parser.add_argument("-m", dest="module", action="store_true", help="SCRIPT names a module")
+    parser.add_argument("command", metavar="SCRIPT [ARGS...]", nargs=argparse.REMAINDER)
+    given = parser.parse_args(args)
+    command = given.command[given.command[:1] == ["--"] :]
+    if not command or not (given.module or os.path.isfile(command[0])):
+        parser.exit(
+            2, "shapebisect: {}\n".format(f"there is no file {command[0]}" if command else "name a script")
+        )
+    plan = _plan(given.out, command[0] if given.module else _stem(command[0]), not given.no_nan)
+    run({**plan, "kind": "module" if given.module else "script", "target": command[0], "args": command[1:]})
+
+
+@contextlib.contextmanager
+def recording(out: str | None, nan: bool) -> Iterator[None]:
+    global _session
+    import torch  # noqa: F401  # so that the tracer exists before the block begins
+
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    plan = {**_plan(out, "notebook" if shell else _stem(script or ""), nan), "target": script}
+    if _session is None:  # torch is patched once, and the patches do nothing while the mode is off
+        _session = Session(plan).begin()
+    elif not _session.ended:
+        raise RuntimeError("shapebisect.record() blocks cannot be nested")
+    session = _session
+    session.resume(plan)
+    with contextlib.ExitStack() as stack:
+        stack.callback(emergencies.ignore_crashes)
+        stack.callback(session.pause)
+        if shell:
+            from .cells import watch
+
+            stack.callback(watch(session, shell))
+        try:
+            yield
+        except SystemExit as leaving:
+            session.exiting(leaving.code, leaving.__context__)
+            raise
+        except Exception as error:
+            # The traceback begins in this generator, which the `with` threw the error into.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            session.fail(error)
+            raise
