@@ -34,7 +34,7 @@ class Project:
         return self.launch("notebook", self.name, python, stall)
 
     def launch(self, kind, name, python=sys.executable, stall=None):
-        plan = {"cwd": str(self.folder), "roots": [str(self.folder)], "folder": str(self.records)}
+        plan = {"cwd": str(self.folder), "folder": str(self.records)}
         (self.records / "plan.json").write_text(json.dumps({**plan, "timeout": stall}))
         launch = Launch(kind, name, (), Path(python), self.folder, self.folder / "log")
         return run_notebook(launch, self.records / "plan.json", {"GIVEN": "yes"}, None)
