@@ -146,7 +146,9 @@ def backward_rejects(evidence: Evidence) -> Blame | None:
         return Blame("unclear", "it fails in backward, and no repro shows which op's backward is at fault")
     if evidence.capture.trace and not evidence.in_backward:
         return Blame("user", "backward's check of its arguments did its job")
-    if reduced is not None and any(op.name == "register_hook" or op.writes and op.was for op in reduced.ops):
+    if reduced is not None and any(
+        op.name == "register_hook" or (op.writes and op.was) for op in reduced.ops
+    ):
         return Blame("unclear", "it fails in backward, and needs a hook or an in-place op of yours to do so")
     owner = _owner(evidence)
     return Blame(owner, f"forward accepted these inputs, and {_named(owner)}'s own backward did not")

@@ -89,7 +89,7 @@ class Evidence:
 
     @cached_property
     def writers(self) -> list[Op]:
-        """For an in-place error: the ops that changed what backward needed, the one that the repro keeps first."""
+        """For an in-place error: the ops that changed what backward needed, as far as the repro agrees."""
         if not (self.fault and self.raiser and self.in_backward and "inplace operation" in self.message):
             return []
         found = writers_after(self.graph, self.fault, self.raiser)

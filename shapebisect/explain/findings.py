@@ -32,7 +32,8 @@ def non_finite_operands(evidence: Evidence) -> Iterator[str]:
     fault = evidence.fault
     for value in evidence.operands if evidence.failure.kind != "nan" and fault else ():
         if value.range and value.range.nans:
-            yield f"{evidence.name(value, 'An input')} holds {value.range.nans:,} NaN among its {value.numel:,} values."
+            name = evidence.name(value, f"The input of shape {value.shape}")
+            yield f"{name} holds {value.range.nans:,} NaN among its {value.numel:,} values."
             if fault is not None and evidence.graph.title(fault).startswith("torch.linalg"):
                 yield "PyTorch's docs warn that non-finite input to torch.linalg may raise or crash."
             return
@@ -42,7 +43,8 @@ def birth_of_nan(evidence: Evidence) -> Iterator[str]:
     fault, phase = evidence.fault, evidence.failure.phase
     if evidence.failure.kind != "nan" or fault is None:
         return
-    where = f"The NaN is born at step {fault.step:,}, in {'the backward of ' * (phase == 'backward')}{evidence.called(fault)}"
+    op = "the backward of " * (phase == "backward") + evidence.called(fault)
+    where = f"The NaN is born at step {fault.step:,}, in {op}"
     inputs = [value for value in evidence.operands if is_inexact(value.dtype)]
     outputs = evidence.graph.tensors(fault.outputs)
     position = _position(
@@ -62,7 +64,7 @@ def birth_of_nan(evidence: Evidence) -> Iterator[str]:
 
 
 def _position(value: Value | None, phase: str) -> int | None:
-    """The element at fault: in forward the first NaN; in backward the first input at a pole, zero or infinity."""
+    """The element at fault: in forward the first NaN; in backward the first zero or infinite input."""
     numbers = value.numbers() if value is not None else []
     if phase == "backward":
         return next((at for at, it in enumerate(numbers) if it == 0 or abs(it) == math.inf), None)
@@ -85,8 +87,8 @@ def divergence(evidence: Evidence) -> Iterator[str]:
 def size_of_error(evidence: Evidence) -> Iterator[str]:
     if evidence.capture.error is not None:
         error, scale = evidence.capture.error
-        what = {"backward": "gradient", "optimizer": "update"}.get(evidence.failure.phase, "result")
-        yield f"In the real run, the {what} is off by up to {error:.3g} against float64, where it reaches {scale:.3g}."
+        what = {"backward": "gradient", "optimizer": "weight update"}.get(evidence.failure.phase, "result")
+        yield f"In the real run, a {what} of up to {scale:.3g} is off by {error:.3g} against float64."
 
 
 def compilation(evidence: Evidence) -> Iterator[str]:

@@ -37,8 +37,8 @@ def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
     elif evidence.in_backward:
         why = f"the backward of {op} is the one that fails"
     else:
-        verb = {"signal": "dies", "hang": "is stuck"}.get(failure.kind, "raises")
-        why = f"{op} {verb}" + (f", given {given}" if given else " here")
+        does = {"signal": "dies", "hang": "is stuck"}.get(failure.kind, "raises")
+        why = f"{op} {does}" + (f", given {given}" if given else " here")
     yield Clue(80 if evidence.in_backward or failure.kind != "exception" else 50, fault.place, why)
     passed_from = {call.stack[1] for call in evidence.trace.earlier if len(call.stack) > 1}
     for caller in fault.stack[1:2]:

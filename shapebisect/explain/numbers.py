@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from shapebisect.explain.evidence import Clue, Evidence, place_of
 from shapebisect.explain.provenance import entry_of, feeding, item_of
@@ -48,9 +49,7 @@ def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
         item = item_of(graph, indices, numbers.index(bad)) if bad in numbers else None
         # One stray value is a fault of the data; many, or ones that the code computed, of the table's size.
         strays = sum(not 0 <= number < limit for number in numbers if isinstance(number, int))
-        entry = entry_of(
-            graph, indices, lambda value: value.dtype == indices.dtype and value.numel == indices.numel
-        )  # noqa: B023
+        entry = entry_of(graph, indices, partial(_is_like, indices))
         if item is not None:
             rank = 95 if bad < 0 or (strays == 1 and bad > limit) else 75
             yield Clue(
@@ -69,6 +68,10 @@ def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
             why = f"{evidence.called(table)} is built here for {limit:,}, but {fact}; {high + 1:,} would fit"
             build = graph.build_of(table)
             yield Clue(90, build.place if build else None, why)
+
+
+def _is_like(one: Value, other: Value) -> bool:
+    return (one.dtype, one.numel) == (other.dtype, other.numel)
 
 
 def _tables(evidence: Evidence, fault: Op, limit: int) -> list[Op]:

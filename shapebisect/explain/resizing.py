@@ -54,7 +54,7 @@ def other_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     for size in sorted(set(found.values())):
         group = [slot for slot in found if found[slot] == size]
         axes = [slot for slot in group if slot.kind == "axis"]
-        parts = [*([slot] for slot in group[:8]), [slot for slot in axes if not slot.index], group]
+        parts = [*([slot] for slot in group[:8]), [slot for slot in axes if not slot.at], group]
         for part in filter(None, parts) if size <= TINY else ():
             yield _described(graph, dict.fromkeys(part, size + 1))
     for size in sizes(graph):
@@ -73,7 +73,7 @@ def thresholds(graph: Graph) -> Iterator[tuple[Change, str]]:
         if axis is not None and graph.values[axis.owner].numel == size:
             yield change, f"Fails from {size:,} elements in `{names[axis.owner]}`; {size - 1:,} pass."
         else:
-            where = f" on axis {axis.index} of `{names[axis.owner]}`" if axis else ""
+            where = f" on axis {axis.at} of `{names[axis.owner]}`" if axis else ""
             yield change, f"Fails from size {size:,}{where}; {size - 1:,} passes."
 
 

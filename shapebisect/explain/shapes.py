@@ -105,7 +105,7 @@ def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
             if before and size not in before and (size in evidence.numbers or size <= 1 or odd):
                 changed.append((value, axis, min(before) if len(before) == 1 else None))
     common = set.intersection(*(set(value.shape or ()) for value in operands)) if len(operands) > 1 else set()
-    named = [
+    named: list[tuple[Value, int, int | None]] = [
         (value, axis, None)
         for value in operands
         for axis, size in enumerate(value.shape or ())

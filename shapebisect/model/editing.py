@@ -10,7 +10,14 @@ from shapebisect.model.value import Value
 
 def with_input(graph: Graph, like: Value, **changes: Any) -> tuple[Graph, Ref]:
     number = graph.next_id
-    fresh = {"id": number, "storage": number, "owner": None, "dual": False, "path": "", "gradient": None}
+    fresh: dict[str, Any] = {
+        "id": number,
+        "storage": number,
+        "owner": None,
+        "dual": False,
+        "path": "",
+        "gradient": None,
+    }
     return graph.with_values(replace(like, **(fresh | changes))), Ref(number)
 
 
@@ -36,7 +43,7 @@ def with_added(
 def passed_through(graph: Graph, value: int, user: Op, method: str, *args: Arg) -> Graph:
     """With `user` given `value.method(*args)` in place of the value."""
     where = {"before": user.id, "regions": user.regions, "scope": user.scope}
-    graph, added = with_added(graph, "method", method, Ref(value), *args, like=graph.values[value], **where)  # type: ignore[arg-type]
+    graph, added = with_added(graph, "method", method, Ref(value), *args, like=graph.values[value], **where)
     return graph.with_op(
         graph.by_id[user.id].transformed(lambda arg: added.result if arg == Ref(value) else arg)
     )

@@ -116,5 +116,7 @@ def _why_not_source(job: Job, capture: Capture) -> str:
     if job.launch.kind == "capture":
         return "no slice of the captured ops fails in the same way; --source runs the captured source"
     if not job.runner.can_confine:
-        return "no slice of its ops fails in the same way, and edited code cannot be confined here; --source runs it anyway"
+        return (
+            "no slice of its ops fails so, and edited code cannot be confined here; --source runs it anyway"
+        )
     return ""

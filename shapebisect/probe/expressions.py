@@ -36,7 +36,7 @@ def failing_node(places: Places, frame: FrameType, offset: int) -> ast.AST | Non
         exact = [node for node in ending if node.end_col_offset == end]
         start = next(itertools.islice(code.co_positions(), offset // 2, None))[2]
         same_start = [node for node in exact if node.col_offset == start]
-        return (same_start or exact or [None])[-1]
+        return next(reversed(same_start or exact), None)
     # Before Python 3.11 only the line is known; its outermost operation is the best guess.
     line = line_of((code, offset)) + shift
     return next((node for node in nodes if node.lineno == line), None)

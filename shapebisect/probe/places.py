@@ -48,7 +48,7 @@ def line_of(site: Site) -> int:
 
 
 def project_roots(cwd: str, script: str | None) -> list[str]:
-    """For the script and the working directory: the nearest folder with a `.git` or `pyproject.toml`, else itself."""
+    """For the script's folder and the working one: the nearest with a `.git` or `pyproject.toml`."""
     roots = []
     for start in [
         os.path.realpath(cwd),
@@ -179,7 +179,7 @@ class Places(dict):  # type: ignore[type-arg]
         """The text of every module of the user's that was imported, and of every cell."""
         for module in list(sys.modules.values()):
             # Not getattr: a lazy module would import all that it stands for.
-            filename = getattr(module, "__dict__", {}).get("__file__")
+            filename: Any = getattr(module, "__dict__", {}).get("__file__")
             installed = not isinstance(filename, str) or ("-packages" in filename and not self._own)
             if not installed and filename.endswith(".py") and self[filename] == USER:
                 self.text(self.relative(filename))

@@ -28,16 +28,9 @@ from shapebisect.render.tensors import construct, needs_file, number, shape_text
 from shapebisect.render.twin import unfolded
 
 _RANDOM = re.compile(r"rand|ropout|bernoulli|multinomial|normal_?$|uniform_|poisson|gumbel|rrelu|sample")
-_WITH_TORCH = re.compile(
-    r"torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops)\b.*)?$"
-)
-_ALSO_WITH_TORCH = (
-    "torch.utils.data",
-    "torch.distributions",
-    "torch.backends",
-    "torch._VF",
-    "torch._C",
-    "builtins",
+_COMES_WITH_TORCH = re.compile(
+    r"builtins|torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops|distributions"
+    r"|backends|utils\.data|_VF|_C)\b.*)?"
 )
 _RESERVED = {"torch", "numpy", "copy", *keyword.kwlist, *dir(builtins)} - {"input"}
 
@@ -268,9 +261,8 @@ class _Writer:
         """An op that was added, and not recorded, joins the one statement that uses it."""
         users = self.graph.users[value]
         once = len(users) == 1 and users[0].inputs.count(value) == 1
-        return (
-            once and op.was is None and not self.graph.values[value].name and users[0].regions == op.regions
-        )
+        added = op.was is None and not self.graph.values[value].name and not self._may_be_changed(op)
+        return once and added and users[0].regions == op.regions
 
     def _may_be_changed(self, op: Op) -> bool:
         """Whether its operand could be written before the statement that it would join."""
@@ -350,13 +342,9 @@ class _Writer:
         return self.argument(index)
 
     def _call(self, callee: Arg, args: tuple[Arg, ...], kwargs: Keywords) -> str:
-        if (
-            isinstance(callee, Symbol)
-            and callee.text == "torch.jit.script"
-            and isinstance(args[0], Definition)
-        ):
-            if "jit" in args[0].source or "@script" in args[0].source:  # its decorator was lifted with it
-                return args[0].name
+        scripted = args[0] if callee == Symbol("torch.jit.script", "torch.jit") else None
+        if isinstance(scripted, Definition) and re.search(r"^@.*script", scripted.source, re.M):
+            return scripted.name  # its decorator was lifted with it
         given = [*map(self.argument, args), *(f"{key}={self.argument(value)}" for key, value in kwargs)]
         return f"{self.argument(callee)}({', '.join(given)})"
 

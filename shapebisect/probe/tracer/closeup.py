@@ -1,4 +1,4 @@
-"""The second run's closer look at the steps around a failure: it keeps values, and follows NaN to its birth."""
+"""A second run's closer look at the steps around a failure: it keeps values, and follows NaN."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MOST_ELEMENTS, MOST_BYTES = 1 << 22, 1 << 29
 
 
 class Trail:
-    """Where a value that is not finite comes from: the op or node that made its NaN, and its first infinity."""
+    """For a value that is not finite: the op or node that made its NaN, and its first infinity."""
 
     def __init__(self, nan: Any = None, infinity: Any = None) -> None:
         self.nan, self.infinity = nan, infinity
@@ -95,7 +95,7 @@ class CloseUp(Inspector, Watcher):
                     self._leaf_trails.setdefault(id(following.variable), trail)
 
     def origin(self, value: Value, in_gradient: bool) -> Trail:
-        """The ops that made the NaN in a value or in its gradient; a value stands for data that came in so."""
+        """The ops that made the NaN in a value or in its gradient; or the data that brought it in."""
         if not in_gradient:
             return value.trail or Trail()
         trail = self._leaf_trails.get(id(value.alive and value.alive()), Trail())

@@ -122,7 +122,7 @@ class Comparison(Inspector, Watcher):
         return same, same_dtype, wide, gross, [tensor.detach().clone() for tensor in given]
 
     def _gross_error(self, call: Any, args: Any, kwargs: Any, same_dtype: Replay, wide: Replay) -> float:
-        """The error of a kernel that is wrong in its own dtype, where rounding the inputs cannot explain it."""
+        """The error of a kernel that is wrong in its own dtype, unless rounding can explain it."""
         narrow, right = same_dtype.outputs[0], wide.outputs[0]
         if not _is_inexact(narrow) or narrow.shape != right.shape or right.dtype is narrow.dtype:
             return 0.0

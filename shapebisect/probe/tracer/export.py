@@ -88,7 +88,7 @@ class Exporter:
         elif form in _ROLES:
             form = "call"
         if op.form == "function":
-            callee = {"member": [self.encode(target), "apply"]}
+            callee: Any = {"member": [self.encode(target), "apply"]}
         else:
             callee = self.encode(target) if form == "call" else None
         if role == "build" and op.result.dtype is not None:

@@ -27,7 +27,7 @@ class Patches:
             return
         binder = type(original) if isinstance(original, (classmethod, staticmethod)) else None
         function = original.__func__ if binder else original
-        replacement = functools.wraps(function)(make(function))
+        replacement: Any = functools.wraps(function)(make(function))
         replacement = binder(replacement) if binder else replacement
         setattr(owner, name, replacement)
         if liftable:

@@ -104,7 +104,7 @@ class PostMortem:
             phase, self.fault = "backward", self.tracer.training.op_of_node(self.tracer.training.node)
             self.notes["in_backward"] = self.places.user_stack(self._sites_below(op_frames(self.frames)[-1]))
         elif raiser is not None and (
-            inputs_of(raiser) or raiser.form != "getitem" and self._names_torch(raiser)
+            inputs_of(raiser) or (raiser.form != "getitem" and self._names_torch(raiser))
         ):
             phase = "optimizer" if raiser.form == "optimizer" else "forward"
         if type(self.error).__module__.startswith(("torch._dynamo", "torch._inductor")):
@@ -135,8 +135,8 @@ class PostMortem:
         given = frame.f_locals
         op: Op | None = given.get("failed")
         if op is None:  # it never returned; and regions are per thread, so the last op's stand in
-            call = given["shown"] or (given["args"], given["kwargs"])
-            op = self.recorder.begin(given["form"], given["target"], *call, frame.f_back)
+            args, kwargs = given["shown"] or (given["args"], given["kwargs"])
+            op = self.recorder.begin(given["form"], given["target"], args, kwargs, frame.f_back)
             op.regions = self.recorder.ops[-1].regions if self.recorder.ops and op.form != "backward" else ()
             op.scope = op.scope if frame is op_frames(self.frames)[-1] else 0
             self.recorder.ops.append(op)

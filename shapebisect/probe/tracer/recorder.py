@@ -11,8 +11,6 @@ from typing import Any, Callable, Iterator
 import torch
 from torch import Tensor
 from torch._C import _get_function_stack_at, _get_tracing_state, _len_torch_function_stack
-from torch._C import _pop_torch_function_stack as pop_mode
-from torch._C import _push_on_torch_function_stack as push_mode
 from torch.autograd import _get_sequence_nr
 from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
@@ -21,15 +19,15 @@ from .records import Op, Value
 from .regions import current_regions
 from .tensors import ATOMS, Tensors
 
+push_mode, pop_mode = torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack
+
 WINDOW = 8192
 DOZE_AFTER_OPS = 60_000
 DOZE_ABOVE_OPS_PER_SECOND = 4000
 """Recording an op takes about 25 µs, so above this rate it costs more than a tenth of the run."""
 
 ASSIGNMENTS = frozenset({"__setitem__", "__set__"})
-AUGMENTED = frozenset(
-    f"__i{name}__" for name in "add sub mul div truediv floordiv mod pow and or xor".split()
-)
+AUGMENTED = frozenset(name for name in dir(Tensor) if name[:3] == "__i" and f"__{name[3:]}" in dir(Tensor))
 EFFECTS = ASSIGNMENTS | {"register_hook", "retain_grad"}
 VERDICTS = frozenset({"allclose", "equal", "__bool__"})
 SOURCES = frozenset({"tensor", "as_tensor", "asarray", "from_numpy", "new_tensor"})
@@ -94,7 +92,7 @@ class Recorder:
                 pop_mode() if on else push_mode(self.mode)
 
     def run(self, call: Any, form: str, target: Any, args: Any, kwargs: Any, shown: Any = None) -> Any:
-        """Make one call with the mode off, and record it; `shown` is its (args, kwargs) as a repro spells them.
+        """Make one call with the mode off, and record it; `shown` is (args, kwargs) as a repro has them.
 
         A failure is read from this frame's variables, so the recorder holds no exception and no input.
         """
@@ -105,7 +103,8 @@ class Recorder:
         try:
             result = call(*args, **kwargs)
         except Exception:
-            failed = self.begin(form, target, *(shown or (args, kwargs)), sys._getframe(1))
+            args, kwargs = shown or (args, kwargs)
+            failed = self.begin(form, target, args, kwargs, sys._getframe(1))
             self.ops.append(failed)
             raise
         if self.dozing:
@@ -169,13 +168,12 @@ class Recorder:
             op.result = self.produce(op, result)
             if changed is not None:
                 op.writes = self.tensors.freeze(changed)
-            elif isinstance(op.result, Value) and op.args and isinstance(op.args[0], Value):
-                if (
-                    result is subject
-                    or name == "detach"
-                    or (name == "__get__" and target.__self__.__name__ == "data")
-                ):
-                    op.result.storage = op.args[0].storage
+            elif (
+                isinstance(subject, Tensor)
+                and isinstance(result, Tensor)
+                and _aliases(target, name, subject, result)
+            ):
+                op.result.storage = op.args[0].storage if op.args else op.result.storage
         self.ops.append(op)
         self.recorded += 1
         if not self.recorded % WINDOW:
@@ -221,6 +219,11 @@ class Recorder:
 
 
 _UNINTERESTING = ATOMS | {torch.Size, torch.layout}
+
+
+def _aliases(target: Any, name: str, subject: Tensor, result: Tensor) -> bool:
+    """Whether a result shares its operand's memory without being a view that autograd knows of."""
+    return result is subject or name == "detach" or (name == "__get__" and target.__self__ is Tensor.data)
 
 
 def _works_in_place(layer: Value) -> bool:

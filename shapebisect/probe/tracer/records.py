@@ -1,4 +1,4 @@
-"""What the recorder keeps of a tensor and of an op. Optional fields are class defaults, which cost nothing."""
+"""What the recorder keeps of a tensor and of an op. Class defaults cost nothing per record."""
 
 from __future__ import annotations
 

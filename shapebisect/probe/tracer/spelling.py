@@ -94,14 +94,15 @@ def importable_name(thing: Any) -> str | None:
     if type(thing).__module__ == "torch._ops":
         return f"torch.ops.{thing}"
     module, qualname = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
+    own_name = getattr(thing, "__name__", "")
     if not isinstance(module, str):
         return None
-    if getattr(torch._C._VariableFunctions, getattr(thing, "__name__", ""), None) is thing:
-        return f"torch._VF.{thing.__name__}"
+    if getattr(torch._C._VariableFunctions, own_name, None) is thing:
+        return f"torch._VF.{own_name}"
     parts = module.split(".")
     for length in range(1, len(parts) + 1):
         package = ".".join(parts[:length])
-        for name in (qualname, getattr(thing, "__name__", "")):
+        for name in (qualname, own_name):
             found: Any = sys.modules.get(package)
             try:
                 for attribute in name.split("."):
@@ -121,7 +122,7 @@ def spell(op: Op) -> tuple[str, Any, list[Any], dict[str, Any]]:
     if op.form == "backward":  # torch has put each tensor in a tuple by now
         args = [arg[0] if type(arg) is tuple and len(arg) == 1 else arg for arg in args]
     if name in ("__get__", "__set__"):
-        owner = func.__self__
+        owner: Any = func.__self__
         attribute = getattr(owner, "__name__", None) or owner.fget.__name__
         return ("attribute" if name == "__get__" else "setattr"), attribute, args, kwargs
     if name in ("__getitem__", "__setitem__"):

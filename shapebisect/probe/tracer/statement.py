@@ -81,13 +81,11 @@ class Statements:
         if isinstance(callee, torch.nn.Module):
             return "call", self._spellable(callee), args, kwargs
         receiver = getattr(callee, "__self__", None)
-        if (
-            isinstance(node.func, ast.Attribute)
-            and receiver is not None
-            and receiver is evaluate(node.func.value, frame)
-        ):
-            if not inspect.ismodule(receiver) and not inspect.isclass(receiver):
-                return "method", node.func.attr, [receiver, *args], kwargs
+        is_instance = (
+            receiver is not None and not inspect.ismodule(receiver) and not inspect.isclass(receiver)
+        )
+        if is_instance and isinstance(node.func, ast.Attribute):
+            return "method", node.func.attr, [receiver, *args], kwargs
         name = importable_name(callee) or ""
         unsafe = name.startswith("builtins.") and not any(callee is safe for safe in SAFE_BUILTINS)
         if not name or unsafe or self._is_users(callee) or name.endswith(("save", "load")):

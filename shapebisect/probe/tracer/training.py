@@ -40,7 +40,7 @@ def holds_nan(tensor: Tensor) -> bool:
     if tensor.is_meta or type(tensor) not in (Tensor, torch.nn.Parameter):
         return False
     dense = tensor.detach() if tensor.layout is torch.strided else tensor.detach()._values()
-    # The sum is one pass with no temporary; it is also NaN for infinities of both signs, hence the second look.
+    # The sum needs no temporary; but it is NaN for infinities of both signs too, hence the second look.
     return bool(dense.sum().isnan()) and bool(dense.isnan().any())
 
 
@@ -208,7 +208,7 @@ class Training:
                         args, kwargs = args[1:], {**kwargs, "closure": self._traced(closure, optimizer)}
                     else:
                         self._before_step(optimizer)
-                    shown = ((self._value_of(optimizer),), {})
+                    shown: Any = ((self._value_of(optimizer),), {})
                     result = recorder.run(step, "optimizer", "step", (optimizer, *args), kwargs, shown)
                     if not recorder.dozing:
                         self.watcher.after_step(optimizer, recorder.ops[-1])

@@ -1,4 +1,4 @@
-"""Records calls that take a function: `torch.compile`, checkpointing, `torch.func`, TorchScript, `Function`."""
+"""Records calls that wrap the user's code: compiling, checkpoints, transforms, scripts and Functions."""
 
 from __future__ import annotations
 

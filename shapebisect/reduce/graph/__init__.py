@@ -44,7 +44,7 @@ def find_start(capture: Capture, trials: Trials, on_best: Callable[[Graph], None
         if oracle.fails(graph, outcome):
             start = oracle.settle(graph, outcome)
             on_best(start)
-            # Code that is wrong in eager mode too would show nothing of the compiler, and is quick to rule out.
+            # Code that fails in eager mode too shows nothing of the compiler, and is quick to rule out.
             is_valid = partial(functions.passes_in_eager, trials=trials)
             screened = functions.is_compiled(start) and start.contrast is None and is_valid(start)
             return Problem(start, oracle, trials, on_best, is_valid if screened else lambda case: True)

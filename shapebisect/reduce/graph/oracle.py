@@ -68,9 +68,10 @@ class GraphOracle:
 
     def _really_differs(self, case: Graph, outcome: Outcome) -> bool:
         found = difference(outcome)
-        if case.by_id[case.raiser].form != "assert":
-            if found is None or found < (self._least_difference or 0):
-                return False
+        if case.by_id[case.raiser].form != "assert" and (
+            found is None or found < (self._least_difference or 0)
+        ):
+            return False
         if case.contrast is None:
             if not shares_its_inputs(case):
                 return False

@@ -67,8 +67,8 @@ def shrink_single_sizes(problem: Problem[Graph]) -> None:
         keys: list[tuple[object, ...]] = [(2, size, slot), (1, size, slot.owner)]
         if shape is not None:
             keys += [
-                (0, size, "from the left", slot.index),
-                (0, size, "from the right", len(shape) - slot.index),
+                (0, size, "from the left", slot.at),
+                (0, size, "from the right", len(shape) - slot.at),
             ]
         for key in keys if size > 1 else ():
             groups.setdefault(key, []).append(slot)

@@ -61,7 +61,7 @@ def _read_by(graph: Graph, side: set[int], index: int) -> set[int]:
 
 
 def shares_its_inputs(graph: Graph) -> bool:
-    """Whether the sides differ for the script's reason: they share an input, and nothing random feeds just one."""
+    """Whether the sides share an input, and nothing made up feeds just one of them."""
     shared = shared_inputs(graph)
     if not shared:
         return False

@@ -22,7 +22,7 @@ class Slot(NamedTuple):
     kind: Literal["axis", "argument", "length", "fill"]
     owner: int
     """A value for an axis or a fill; else an op."""
-    index: int = 0
+    at: int = 0
     """The axis, or the place among the op's nodes."""
 
 
@@ -38,7 +38,11 @@ def axis_nodes(graph: Graph, op: Op) -> set[int]:
     for key, operand in zip(keys, op.operands, strict=True):
         is_axis = bool(_AXIS_KEYWORD.fullmatch(key)) and not key.startswith("embed") if key else by_position
         for node, at in zip(walk(operand), place, strict=False):
-            if is_axis and type(node) is int and (abs(node) <= rank or op.role == "build" and abs(node) < 5):
+            if (
+                is_axis
+                and type(node) is int
+                and (abs(node) <= rank or (op.role == "build" and abs(node) < 5))
+            ):
                 found.add(at)
     return found
 

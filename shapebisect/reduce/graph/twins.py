@@ -86,10 +86,10 @@ def _settings(graph: Graph, one: Op, other: Op) -> Iterator[tuple[Op, Contrast]]
                 default = False if value is True else None
                 if not refs(value) and theirs.keyword(key, default) != value and value is not False:
                     yield first, Contrast("keyword", mine.id, key, theirs.keyword(key, default))
-        for value, twin in zip(graph.tensors(first.inputs), graph.tensors(second.inputs), strict=False):
-            if value.layout != CONTIGUOUS and twin.layout == CONTIGUOUS:
-                yield first, Contrast("layout", value.id)
-            if value.device != "cpu" and twin.device == "cpu":
+        for given, twin in zip(graph.tensors(first.inputs), graph.tensors(second.inputs), strict=False):
+            if given.layout != CONTIGUOUS and twin.layout == CONTIGUOUS:
+                yield first, Contrast("layout", given.id)
+            if given.device != "cpu" and twin.device == "cpu":
                 yield first, Contrast("device")
 
 

@@ -36,17 +36,14 @@ def simplify_values(problem: Problem[Graph], only_its_own: bool) -> None:
 
 def _fills(value: Value, only_its_own: bool) -> Iterator[Fill]:
     numbers = value.numbers() if value.numel <= MOST_TO_DECODE else []
+    integers = [number for number in numbers if type(number) is int]
     inexact, span = is_inexact(value.dtype), value.range
     known = value.fill.kind in ("data", "full") and span is not None
     for fill in (ZEROS, ONES):
         if not only_its_own or not known or fill.number in numbers:
             yield fill
     if span is not None and value.fill.kind != "full":
-        extremes = (
-            [span.high, span.low]
-            if inexact or not numbers
-            else [max(map(int, numbers)), min(map(int, numbers))]
-        )  # type: ignore[arg-type]
+        extremes = [max(integers), min(integers)] if integers else [span.high, span.low]
         if span.nans and not only_its_own:
             yield Fill(number=math.nan)
         if inexact and span.low < 0 and (not only_its_own or span.low > -math.inf):
@@ -56,11 +53,9 @@ def _fills(value: Value, only_its_own: bool) -> Iterator[Fill]:
         yield from (RANDN, RAND)
     if value.fill.kind == "full" and type(value.fill.number) is float and math.isfinite(value.fill.number):
         yield Fill(number=float(f"{value.fill.number:.1g}"))
-    if numbers and "int" in value.dtype:
-        ranks = {number: rank for rank, number in enumerate(sorted({0, *map(int, numbers)}))}  # type: ignore[arg-type]
-        lowest = min(ranks[0], 1)
-        small = [ranks[number] - ranks[0] if number >= 0 else -lowest for number in map(int, numbers)]  # type: ignore[arg-type]
-        yield Fill("data", data=pack_integers(small, value.dtype))
+    if integers:
+        ranks = {number: rank for rank, number in enumerate(sorted({0, *filter((0).__le__, integers)}))}
+        yield Fill("data", data=pack_integers([ranks.get(number, -1) for number in integers], value.dtype))
 
 
 def merge_inputs(problem: Problem[Graph]) -> None:
