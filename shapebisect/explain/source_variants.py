@@ -132,7 +132,8 @@ def _layouts(scopes: Scopes) -> Edits:
 
 
 def _dtypes(scopes: Scopes) -> Edits:
-    for call in _tensors(scopes):
+    # The tensor whose dtype had to be spelled out is the odd one.
+    for call in sorted(_tensors(scopes), key=lambda call: _option(call, "dtype") is None):
         now = dtype.value if (dtype := _option(call, "dtype")) else None
         for wanted in ("float32", "int64") if now else ("int64", "float64", "bool"):
             if dotted(now) != f"torch.{wanted}" and not (
@@ -188,7 +189,7 @@ def _sizes(scopes: Scopes) -> Edits:
     ]
     present = sorted({number.evaluated_value for _, number in sizes} - {0})
     for tries in (lambda old: present, lambda old: [old + 1, old - 1]):
-        for call, number in sizes:
+        for call, number in reversed(sizes):
             for new in tries(number.evaluated_value):
                 if new > 0:
                     changes = {number: cst.Integer(str(new))}

@@ -106,6 +106,7 @@ class WarmRunner:
         self._root = scratch.new_root()
         self.compile_cache = self._root / "compile"
         self.compile_cache.mkdir()
+        self._took = 0.0
         self._numbers = itertools.count()
         self._modules: dict[str, None] = {}
         self._lock = threading.RLock()
@@ -182,6 +183,7 @@ class WarmRunner:
 
         start = time.monotonic()
         reply = server.receive(timeout + _GRACE, self.memory_limit or memory_allowance())
+        self._took = time.monotonic() - start
         if reply is not None:
             if reply["spoiled"]:
                 self._stop()
@@ -221,7 +223,7 @@ class WarmRunner:
             if code is None or stacks.startswith("Timeout ("):
                 outcome = tracebacks.timed_out(stacks, timeout)
             else:
-                outcome = tracebacks.ended(code, stacks, 0.0)
+                outcome = tracebacks.ended(code, stacks, self._took)
             return replace(outcome, notes=scratch.read_notes(folder))
         if self.fork:
             self.warm(result["imported"])

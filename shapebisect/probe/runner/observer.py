@@ -106,8 +106,9 @@ def _forms(value: Any, depth: int) -> list[str]:
         return [_number(round(value, 2)), _number(value), _number(value)]
     if kind in _SCALARS or kind in (range, slice, torch.dtype, torch.Size):
         return [repr(value)] * 3
-    if kind.__name__ == "function" and vars(sys.modules["__main__"]).get(value.__name__) is value:
-        return [value.__name__] * 3
+    name = value.__name__ if kind.__name__ == "function" else ""
+    if name and vars(sys.modules["__main__"]).get(name) is value:
+        return [name] * 3
     if kind is torch.device:
         return [repr(str(value))] * 3
     if issubclass(kind, pathlib.PurePath):

@@ -95,7 +95,7 @@ def without_parameter(source: str, index: int) -> str | None:
 
 
 def with_returned_gradient(source: str, index: int, template: str) -> str | None:
-    """The Function with `template`, such as `({}).t()`, around the gradient that it returns for an argument."""
+    """The Function with `template`, such as `({}).t()`, around an argument's returned gradient."""
     found = _function(source)
     if found is None:
         return None

@@ -26,6 +26,8 @@ from shapebisect.render.syntax.tree import (
     walk,
 )
 
+FOR_EFFECT = "for its side effects"
+
 _FACTORIES = {"zeros", "ones", "full", "empty", "rand", "randn", "randint", "arange", "tensor", "array"}
 _IMPORTS = {"torch": "import torch", "np": "import numpy as np", "Path": "from pathlib import Path"}
 _TAG = re.compile(r"  # ([^#]*)$")
@@ -116,6 +118,11 @@ def is_seeding(statement: Node) -> bool:
     """Whether it is a seed of ours, which keeps a candidate from failing by luck."""
     action = small(statement)
     return isinstance(action, cst.Expr) and callee(action.value) in _SEEDS and not tag_of(statement)
+
+
+def is_pinned(statement: Node) -> bool:
+    """Whether a candidate could fail without it, though a fresh interpreter would not."""
+    return is_seeding(statement) or tag_of(statement) == FOR_EFFECT
 
 
 def _only_names_a_constant(statement: Node) -> bool:

@@ -56,7 +56,6 @@ def reduce_source(
     entry = project.cells or cells_of(project.sources, project.entry)
     if not all(key in project.sources for key in entry):
         return None
-    linked = link(project.sources, entry, project.cwd.as_posix())
     timeout = trials.timeout
 
     def publish(best: Draft) -> None:
@@ -65,6 +64,7 @@ def reduce_source(
             on_best(best.program)
 
     try:
+        linked = link(project.sources, entry, project.cwd.as_posix())
         start = failing_start(project, linked, failure, trials)
         if start is None:
             return None
@@ -74,16 +74,20 @@ def reduce_source(
         same = SameFailure(failure, {site, *filter(None, map(tag_of, walk(spin) if spin else ()))}, trials)
         problem = SourceProblem(draft, same, trials, publish)
         problem.prefer(draft)
+        finish.carry_data(problem, project.cwd)
         # Nearly any edit keeps a loop endless or two results apart, and what came of that would show nothing.
         if spin or failure.kind in ("mismatch", "nan") or _checks_values(problem):
             _repeat(problem, _KEEP_MEANING)
         else:
             _reduce(problem)
         finish.carry_data(problem, project.cwd)
+        finish.drop_files(problem)
         finish.drop_seeds(problem)
         finish.restore_names(problem, draft.scopes.names())
         finish.arrange(problem)
         return _result(problem.best, project, linked)
+    except RecursionError:  # An expression of many hundred terms.
+        return None
     finally:
         trials.timeout = timeout
 

@@ -149,8 +149,11 @@ def _may_be_constant(draft: Draft, node: Node, value: Value) -> bool:
     carried = value.kind == "tensor" or value.type in ("list", "tuple")
     if carried and any(part in draft.state for part in parts):
         return False
-    # Nor would a constant show what a `backward` of the user's gets wrong.
-    if carried and dotted(getattr(draft.scopes.scope[node], "name", None)) == "backward":
+    # Nor would a constant show what a hook or a `backward` of the user's gets wrong.
+    function = draft.scopes.scope[node]
+    if carried and (
+        isinstance(function, cst.Lambda) or dotted(getattr(function, "name", None)) == "backward"
+    ):
         return False
     return value.kind == "scalar" or not isinstance(node, cst.Name)
 
@@ -218,13 +221,17 @@ def _bulk_cuts(problem: SourceProblem, node: Node) -> Iterator[Changes]:
 
 def _item_cuts(draft: Draft, item: Node) -> Iterator[Changes]:
     holder = draft.scopes.parent[item]
+    if isinstance(item, cst.Arg) and item.star == "*" and isinstance(item.value, cst.Tuple | cst.List):
+        yield {item: [cst.Arg(element.value) for element in item.value.elements]}
     if isinstance(item, cst.Param):
         yield from _without_parameter(draft, item)
     elif isinstance(item, cst.Arg) and isinstance(holder, cst.Call):
+        # A first argument is what the call works on, unless it is one of a row of sizes or layers.
+        in_a_row = len(holder.args) > 1 and isinstance(item.value, cst.Call | cst.Integer)
+        optional = item.keyword or item is not holder.args[0] or in_a_row
         # Leaving this one out brings a warning, and means the other kind of checkpoint.
-        if dotted(item.keyword) != "use_reentrant" and (item.keyword or len(holder.args) > 1):
-            if item.keyword or item is not holder.args[0] or isinstance(item.value, cst.Call | cst.Integer):
-                yield {item: None}
+        if optional and dotted(item.keyword) != "use_reentrant":
+            yield {item: None}
     elif isinstance(item, cst.Decorator | cst.Arg):
         if dotted(children(item)[0]) != "staticmethod":
             yield {item: None}
@@ -242,10 +249,15 @@ def _without_parameter(draft: Draft, parameter: cst.Param) -> Iterator[Changes]:
         if parameter in positional[:1]:
             return
         positional = positional[1:]
-    name = owner.name.value if isinstance(owner, cst.ClassDef) and function.name.value == "__init__" else None
+    names = {function.name.value}
+    if isinstance(owner, cst.ClassDef) and function.name.value == "__init__":
+        names = {owner.name.value}
+    elif isinstance(owner, cst.ClassDef) and function.name.value in ("forward", "__call__"):
+        pairs = filter(None, map(assigned, draft.statements))
+        names |= {dotted(name).rpartition(".")[2] for name, made in pairs if callee(made) == owner.name.value}
     changes: dict[Node, Change] = {parameter: None}
     for call in find(draft.module, cst.Call):
-        if callee(call) == (name or function.name.value):
+        if callee(call) in names:
             unnamed = [arg for arg in call.args if not arg.keyword]
             changes.update(
                 {arg: None for arg, own in zip(unnamed, positional, strict=False) if own is parameter}

@@ -38,7 +38,10 @@ def carry_data(problem: SourceProblem, cwd: Path) -> None:
         and problem.prefer(dataclasses.replace(draft, files=tuple(files.items())))
     ):
         problem.tidy()
-        problem.drop_chunks(lambda case: case.files, _without_files)
+
+
+def drop_files(problem: SourceProblem) -> None:
+    problem.drop_chunks(lambda case: case.files, _without_files)
 
 
 def _without_files(draft: Draft, chunk: Sequence[tuple[str, bytes]]) -> Draft:

@@ -9,7 +9,7 @@ import libcst as cst
 from shapebisect.model.failure import Failure
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.reduce.problem import Problem
-from shapebisect.reduce.source.draft import Draft, is_constant, is_seeding, size
+from shapebisect.reduce.source.draft import Draft, is_constant, is_pinned, size
 from shapebisect.reduce.source.observe import COMPILERS, Instrumented, Observation
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.syntax.tree import Changes, Node, assigned, code, is_import, small, tag_of, walk
@@ -43,7 +43,7 @@ class SameFailure:
         )
 
     def settle(self, case: Draft, outcome: Outcome) -> Draft:
-        if self.failure.kind == "exception":
+        if self.failure.kind != "hang":
             # An edit can make a loop endless, and should not cost as long as the whole script took.
             least = _SHORTEST_COMPILE_TIMEOUT if "compile" in case.program.source else _SHORTEST_TIMEOUT
             self._trials.timeout = min(self._timeout, least + 5 * outcome.seconds)
@@ -79,7 +79,7 @@ class SourceProblem(Problem[Draft]):
         ]
 
     def frozen(self) -> set[Node]:
-        """A check of the user's that fails, and the tests that lead to it: `assert False` would show nothing."""
+        """The user's own failing check, with the test that guards it: `assert False` would show nothing."""
         if self._frozen is None or self._frozen[0] is not self.best:
             nodes: set[Node] = set()
             for statement in self.failing():
@@ -116,7 +116,7 @@ class SourceProblem(Problem[Draft]):
                 def spare(statement: Node, harmless_only: bool = harmless_only) -> bool:
                     needed = (
                         statement in best.running
-                        or is_seeding(statement)
+                        or is_pinned(statement)
                         or tag_of(statement) in self.same.sites
                     )
                     return (needed and not _constant(statement, best)) or (
@@ -174,7 +174,7 @@ def _parts(change: object) -> list[Node]:
 
 
 def _constant(statement: Node, draft: Draft) -> bool:
-    """Whether it only names a constant, and has the tag of a running statement because it was cut from one."""
+    """Whether it names a constant, and has a running statement's tag only because it was cut from it."""
     pair = assigned(statement)
     twins = sum(tag_of(other) == tag_of(statement) for other in draft.statements) if pair else 0
     return pair is not None and is_constant(pair[1]) and twins > 1

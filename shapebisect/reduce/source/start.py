@@ -1,6 +1,7 @@
 """Makes one program of a project, and gets it to fail as the project did while it is confined."""
 
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
@@ -8,12 +9,13 @@ import libcst as cst
 
 from shapebisect.model.failure import Failure
 from shapebisect.model.outcome import Outcome
-from shapebisect.reduce.source.draft import Draft
+from shapebisect.reduce.source.draft import FOR_EFFECT, Draft
 from shapebisect.reduce.source.problem import stack_of
 from shapebisect.reduce.source.project import SourceProject
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.syntax.link import Linked, Origin
-from shapebisect.render.syntax.tree import Node, code, is_import, tag_of, walk
+from shapebisect.render.syntax.scopes import Scopes
+from shapebisect.render.syntax.tree import Node, code, dotted, is_import, line, replace, small, tag_of, walk
 
 _REFUSED = re.compile(r"Permission denied|cannot be opened|Read-only|Errno 13")
 _MOST_REFUSALS, _MOST_SEEDS = 20, 8
@@ -28,13 +30,13 @@ def failing_start(
     project: SourceProject, linked: Linked, failure: Failure, trials: Trials
 ) -> tuple[Draft, Outcome] | None:
     """It runs in an empty folder if it can; else in the user's, where it can read but not write."""
-    in_place = False
+    module, in_place = _with_imports_pinned(linked.module), False
     for seed in range(_MOST_SEEDS):
-        draft = _with_prelude(project, linked.module, seed, in_place)
+        draft = _with_prelude(project, module, seed, in_place)
         outcome = trials.run(draft.program)
         if outcome.status in ("raised", "exited") and not seed and not _same(draft, outcome, failure, linked):
             in_place = True
-            draft = _with_prelude(project, linked.module, seed, in_place)
+            draft = _with_prelude(project, module, seed, in_place)
         for start, outcome in _without_writes(draft, trials):
             if _same(start, outcome, failure, linked):
                 return start, outcome
@@ -42,6 +44,22 @@ def failing_start(
         if outcome.status != "passed" or "seed" in linked.module.code:
             break
     return None
+
+
+def _with_imports_pinned(module: cst.Module) -> cst.Module:
+    """Mark the packages that are imported to patch torch or register ops.
+
+    The warm interpreter keeps what it has imported, so no candidate would miss one.
+    """
+    scopes, changes = Scopes(module), {}
+    for statement in module.body:
+        action = small(statement)
+        if isinstance(action, cst.Import) and len(action.names) == 1 and not action.names[0].asname:
+            package = dotted(action.names[0].name).partition(".")[0]
+            idle = not scopes.variables[module, package].reads or "torch.ops." in module.code
+            if idle and package not in (*sys.stdlib_module_names, "torch", "numpy"):
+                changes[statement] = line(action, FOR_EFFECT)
+    return replace(module, changes)
 
 
 def _with_prelude(project: SourceProject, module: cst.Module, seed: int, in_place: bool) -> Draft:

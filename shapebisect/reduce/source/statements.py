@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from shapebisect.reduce.source.draft import Draft, is_seeding
+from shapebisect.reduce.source.draft import Draft, is_pinned
 from shapebisect.reduce.source.expressions import stand_ins
 from shapebisect.reduce.source.observe import Observation
 from shapebisect.reduce.source.problem import SourceProblem
@@ -40,7 +40,7 @@ def drop_what_never_ran(problem: SourceProblem) -> None:
                 decided[node] = None
         elif isinstance(node, cst.If | cst.IfExp) and (test := seen.values.get(node.test)):
             if test.type == "bool" and not test.varied and not isinstance(best.scopes.parent[node], cst.If):
-                decided[node] = _branches(node)[test.forms[0] == "False"]
+                decided[node] = _branches(node)["False" in test.forms]
         elif isinstance(node, cst.Else) and all(map(seen.never_ran, block(node))):
             unstarted[node] = None
         elif isinstance(node, cst.Try) and all(
@@ -83,7 +83,7 @@ def _is_effect(draft: Draft, statement: Node) -> bool:
 
 def _is_droppable(draft: Draft, statement: Node) -> bool:
     """False where dropping it would surely end in a NameError or an AttributeError."""
-    if statement in draft.running or is_seeding(statement):
+    if statement in draft.running or is_pinned(statement):
         return False
     scopes, inside = draft.scopes, set(walk(statement))
     for target in inside & scopes.stored:
@@ -107,12 +107,18 @@ def _cuts(draft: Draft, statement: cst.BaseStatement) -> Iterator[Changes]:
     if _is_droppable(draft, statement) and not isinstance(small(statement), cst.Global | cst.Nonlocal):
         yield {statement: None}
     action, pair = small(statement), assigned(statement)
-    if pair and pair[0] in draft.scopes.of and not draft.scopes.of[pair[0]].reads:
+    if pair and _is_unread(draft, pair[0]):
         yield {statement: line(cst.Expr(pair[1]), tag_of(statement))}
     elif isinstance(action, cst.Return) and action.value and statement in draft.running:
         yield {statement: line(cst.Expr(action.value), tag_of(statement))}
     elif pair and isinstance(pair[0], cst.Tuple | cst.List):
         yield from _unpackings(draft, statement, pair[0].elements, pair[1])
+
+
+def _is_unread(draft: Draft, target: Node) -> bool:
+    if isinstance(target, cst.Tuple | cst.List):
+        return all(_is_unread(draft, element.value) for element in target.elements)
+    return target in draft.scopes.of and not draft.scopes.of[target].reads
 
 
 def _unpackings(

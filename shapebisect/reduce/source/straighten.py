@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from shapebisect.reduce.source.draft import Draft, is_seeding
+from shapebisect.reduce.source.draft import Draft, is_pinned, is_seeding
 from shapebisect.reduce.source.observe import Observation
 from shapebisect.reduce.source.problem import SourceProblem, guard_of
 from shapebisect.render.syntax.tree import (
@@ -86,7 +86,7 @@ class _Slice:
         new = [one.deep_clone() for one in (*steps, last)]
         module = cst.Module([*context, *new])  # type: ignore[list-item]
         draft = self.draft.with_module(module).with_imports(*new)
-        return draft.with_module(without_unused(draft.module, lambda one: one is new[-1]))
+        return draft.with_module(without_unused(draft.module, lambda one: one is new[-1] or is_pinned(one)))
 
     def _ran(self, statement: Node) -> bool:
         in_try = any(isinstance(outer, cst.Try) for outer in self.scopes.ancestors(statement))
@@ -140,7 +140,7 @@ class _Slice:
         return any(isinstance(outer, Definition) for outer in self.scopes.ancestors(node))
 
     def _rewritten(self, root: Node, depth: int, origin: Node) -> Node:
-        """The node with a variable of the slice, or a literal, for each value that it takes from elsewhere."""
+        """The node with a variable of the slice, or a literal, for each value that it takes in."""
         changes: dict[Node, Change] = {}
         inner = {part for part in walk(root) if not isinstance(part, cst.BaseStatement)}
 
