@@ -55,5 +55,5 @@ class Progress:
             return None
         try:
             return self.console.input(Text(f"{one_line(question)} [y/N] ")).strip().lower() in ("y", "yes")
-        except EOFError:
+        except (EOFError, UnicodeDecodeError):
             return False

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +13,7 @@ from typer import Argument, Option
 from shapebisect.model.errors import ExitCode, UserError
 
 DEFAULT_BUDGET, DEFAULT_STEPS, MOST_DEFAULT_JOBS = 600.0, 3, 4
+CLEAN_UP_SECONDS = 20.0
 
 
 def reduce(
@@ -50,12 +53,14 @@ def reduce(
     """Run a failing program, and write a verified minimal repro with an explanation."""
     if steps is not None and not compare:
         raise UserError("--steps has a meaning only with --compare")
+    _interrupt_once()
     from rich.console import Console
 
     from shapebisect import pipeline
     from shapebisect.cli.progress import Progress
     from shapebisect.report import terminal
     from shapebisect.report.folder import ResultFolder
+    from shapebisect.report.markdown import printable
     from shapebisect.target.interpreter import find_python
     from shapebisect.target.launch import find_launch
 
@@ -71,15 +76,22 @@ def reduce(
         source=source,
         own=tuple(own or ()),
     )
-    _interrupt_once()
     folder, progress = ResultFolder(out, script if module else Path(script).stem), Progress()
     try:
         result = pipeline.reduce(launch, options, folder, progress)
+    except OSError as error:
+        raise UserError(f"{error.filename or 'cannot go on'}: {error.strerror or error}") from None
     finally:
         progress.stage(None)
         folder.release()
     report = result.report
-    if report.failure is not None or not result.interrupted:
+    if result.unsaved:
+        if report.repro is not None:
+            sys.stdout.write(printable(report.repro.source))
+        raise UserError(result.unsaved + "; the repro is printed instead" * (report.repro is not None))
+    if result.interrupted and report.failure is None and report.status != "passed":
+        progress.say("Interrupted before the script failed, so there is nothing to reduce.")
+    else:
         terminal.show(Console(highlight=False), report, folder.path, folder.names(), result.advice)
     codes = {"passed": ExitCode.DID_NOT_FAIL, "unreduced": ExitCode.NO_REPRO}
     raise typer.Exit(
@@ -89,15 +101,15 @@ def reduce(
 
 def _interrupt_once() -> None:
     """The first signal stops the work; later ones must not stop the saving and the cleaning up."""
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    numbers = [
-        number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN
-    ]  # as under nohup
+    first = -CLEAN_UP_SECONDS
 
-    def interrupt(*_: object) -> None:
-        for number in numbers:
-            signal.signal(number, lambda *_: None)
-        raise KeyboardInterrupt
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal first
+        if time.monotonic() - first > CLEAN_UP_SECONDS:  # or the first was swallowed, as in a `__del__`
+            first = time.monotonic()
+            raise KeyboardInterrupt(number)
 
-    for number in numbers:
-        signal.signal(number, interrupt)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number is not None and signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, interrupt)

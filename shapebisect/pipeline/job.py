@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -11,8 +12,9 @@ from typing import Protocol
 from shapebisect.explain import Evidence, explained
 from shapebisect.model.capture import Capture
 from shapebisect.model.environment import Environment
+from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Place
-from shapebisect.model.graph import Graph
+from shapebisect.model.graph import Graph, Op
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Report, Stats
@@ -24,11 +26,13 @@ from shapebisect.report.folder import ResultFolder
 from shapebisect.report.issue import write_issue
 from shapebisect.report.redact import Redactor
 from shapebisect.target.environment import PendingEnvironment, package_facts, start_environment
+from shapebisect.target.leftovers import guarded
 from shapebisect.target.record import Recorder
 from shapebisect.target.runner import open_runner
 
 EXPLAINING_SECONDS = 20.0
 """What explaining may take even when the budget is spent."""
+LEAST_ROOM = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,19 @@ class Result:
     report: Report
     advice: tuple[str, ...] = ()
     interrupted: bool = False
+    unsaved: str = ""
+    """Why the result could not be written."""
+
+
+def _check_room() -> None:
+    """A candidate that cannot write its outcome would pass for one that does not fail."""
+    folder = tempfile.gettempdir()
+    if shutil.disk_usage(folder).free < LEAST_ROOM:
+        raise UserError(f"there is no space left in {folder}: free some, or set TMPDIR")
+
+
+def _is_counted(op: Op) -> bool:
+    return op.role == "backward" or (op.was is not None and op.role != "build")
 
 
 class Job:
@@ -85,12 +102,15 @@ class Job:
         self._began = time.monotonic()
         self._reduced_with: int | None = None
         self._environment: PendingEnvironment | None = None
+        self._result: Result | None = None
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "Job":
         options = self.options
         with contextlib.ExitStack() as stack:
-            scratch = Path(tempfile.mkdtemp(prefix="shapebisect-run-"))
+            _check_room()
+            scratch = Path(tempfile.mkdtemp(prefix="shapebisect-run-")).absolute()
+            stack.enter_context(guarded(scratch))
             stack.callback(shutil.rmtree, scratch, ignore_errors=True)
             settings = {"nan": options.nan, "timeout": options.timeout, "compare": options.compare_steps}
             self.recorder = Recorder(self.launch, scratch, {**settings, "own": options.own})
@@ -99,20 +119,30 @@ class Job:
                 open_runner(self.launch.python)
             )  # it warms while the script runs
             self._cleanup = stack.pop_all()
-        self.trials = Trials(
-            self.runner, jobs=options.jobs, on_run=lambda it: self.observer.progress(candidates=it)
-        )
+        self.trials = Trials(self.runner, jobs=options.jobs, on_run=self._ran)
         return self
+
+    def _ran(self, candidates: int) -> None:
+        _check_room()
+        self.observer.progress(candidates=candidates)
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
 
     def start_clock(self) -> None:
         """The budget is for reducing: the script's own run is not ours to cut short."""
-        self.trials.deadline = time.monotonic() + self.options.budget
+        self.trials.deadline = min(self.trials.deadline, time.monotonic() + self.options.budget)
         if self._environment is None and self.capture is not None and self.capture.environment is None:
             self._environment = start_environment(self.launch.python, import_torch=False)
             self._cleanup.callback(self._environment.cancel)
+
+    @contextlib.contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.trials.deadline += time.monotonic() - began
 
     def trials_for_explaining(self) -> Trials:
         self._reduced_with = self._reduced_with or self.trials.count
@@ -127,7 +157,8 @@ class Job:
 
     def adopt(self, best: Best | None) -> None:
         self.best = best
-        self.folder.save_programs(best.program if best else None)
+        with contextlib.suppress(UserError):  # `finish` tries again, and has a way out
+            self.folder.save_programs(best.program if best else None)
         if best is not None:
             size = (
                 f"{len(best.graph.ops)} ops"
@@ -170,6 +201,8 @@ class Job:
 
     def interrupted(self) -> Result:
         self.recorder.interrupt()
+        if self._result is not None:
+            return replace(self._result, interrupted=True)
         if self.capture is None:
             return Result(Report("unreduced"), interrupted=True)
         self.reason = "it was interrupted" + (", and the repro is not verified" if self.best else "")
@@ -187,27 +220,25 @@ class Job:
             if report.blame.party not in ("user", "torch", "unclear") and not hurry:
                 package = package_facts(self.launch.python, report.blame.party)
             issue = write_issue(report, self._environment_of(capture, hurry), package, redact)
-        self.recorder.wind_down()
         stats = Stats(
             self.recorder.runs,
             trials.count,
             round(time.monotonic() - self._began, 2),
             explaining=trials.count - (self._reduced_with or trials.count),
             ops_recorded=capture.trace.recorded if capture and capture.trace else 0,
-            ops_left=sum(
-                op.was is not None and op.role != "build" or op.role == "backward" for op in graph.ops
-            )
-            if graph
-            else 0,
+            ops_left=sum(map(_is_counted, graph.ops)) if graph else 0,
         )
         report = replace(report, stats=stats)
-        self.folder.save(report, issue.body if issue else None, redact)
-        advice = (
-            filing_advice(report, issue, package, self.folder.path / "issue.md")
-            if issue and not hurry
-            else []
-        )
-        return Result(report, tuple(advice))
+        try:
+            self.folder.save(report, issue.body if issue else None, redact)
+        except UserError as error:
+            self._result = Result(report, unsaved=str(error))
+        else:
+            path = self.folder.path / "issue.md"
+            advice = filing_advice(report, issue, package, path) if issue and not hurry else []
+            self._result = Result(report, tuple(advice))
+        self.recorder.wind_down()
+        return self._result
 
     def _environment_of(self, capture: Capture, hurry: bool) -> Environment | None:
         if capture.environment is not None:  # where it failed, not where it was reduced

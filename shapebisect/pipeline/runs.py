@@ -1,12 +1,14 @@
 """Decides when the user's program runs. It has side effects, so each run after the first needs a reason."""
 
+import glob
+import re
 from pathlib import Path
 from typing import Any
 
 from shapebisect.model.capture import Capture
 from shapebisect.model.failure import gist
 from shapebisect.pipeline.job import Job
-from shapebisect.target.capture_file import read_capture
+from shapebisect.target.capture_file import read_capture, with_cause
 from shapebisect.target.side_effects import files_written
 
 MOST_RUNS = 3
@@ -15,7 +17,9 @@ WIDE_WINDOW = 200_000
 
 def first_failure(job: Job) -> Capture | None:
     if job.launch.kind == "capture":
-        return read_capture(Path(job.launch.target))
+        path = Path(job.launch.target)
+        run = glob.escape(re.sub(r"\.\d+$", "", path.stem))
+        return with_cause(read_capture(path), path.parent.glob(f"{run}.child-*.capture"))
     attempts = job.options.attempts
     for attempt in range(1, attempts + 1):
         if attempt > 1:
@@ -66,12 +70,14 @@ def look_closer(job: Job) -> Capture | None:
     if wanted is None:
         return None
     purpose, settings = wanted
-    if purpose in job.looks or not _may_run_again(job, purpose):
-        return None
+    with job.off_the_clock():
+        if purpose in job.looks or not _may_run_again(job, purpose):
+            return None
     job.looks.append(purpose)
     job.observer.stage(None)
     job.observer.say(f"Running it again, from the same random state, {purpose}.")
-    capture = job.recorder.run(repeat=True, **settings)
+    with job.off_the_clock():
+        capture = job.recorder.run(repeat=True, **settings)
     after = capture.failure if capture else None
     if (
         after is None

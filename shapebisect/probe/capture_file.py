@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import zlib
 from typing import Any
 
 MAGIC = b"shapebisect capture\n"
@@ -13,7 +14,11 @@ FORMAT = 1
 
 def write(path: str, header: dict[str, Any], blobs: list[bytes]) -> None:
     """Readers see the whole file or none of it."""
-    text = json.dumps({"format": FORMAT, "data_bytes": sum(map(len, blobs)), **header}).encode()
+    checksum = 0
+    for blob in blobs:
+        checksum = zlib.crc32(blob, checksum)
+    frame = {"format": FORMAT, "data_bytes": sum(map(len, blobs)), "data_crc32": checksum}
+    text = json.dumps({**frame, **header}).encode()
     partial = f"{path}.{os.getpid()}.partial"
     try:
         with open(partial, "wb") as file:
@@ -22,3 +27,9 @@ def write(path: str, header: dict[str, Any], blobs: list[bytes]) -> None:
     finally:
         with contextlib.suppress(OSError):
             os.remove(partial)
+
+
+def refuse(folder: str, reason: str) -> None:
+    """Leave the waiting tool one line in place of a capture. The tool made room for it beforehand."""
+    with contextlib.suppress(OSError), open(os.path.join(folder, "refusal"), "r+b") as file:
+        file.write(reason.encode(errors="backslashreplace"))

@@ -8,6 +8,9 @@ from typing import Any, Callable
 from .imports import when_imported
 from .places import PROBE_FOLDER
 
+RELAYS = ("multiprocessing.", "concurrent.futures.", "torch.multiprocessing.", "torch.utils.data.")
+"""Modules that catch an exception in a child in order to hand it to the parent."""
+
 
 class _Ignition:
     """Starts the probe when a spawned child unpickles it, before the child imports the script."""
@@ -21,10 +24,14 @@ class _Ignition:
         return eval, (start, {"plan": self.plan})
 
 
-def follow(plan: dict[str, Any], forked: Callable[[], None]) -> None:
+def follow(plan: dict[str, Any], forked: Callable[[], None], recording: Callable[[], bool]) -> None:
     def patch(spawn: Any) -> None:
         prepare = spawn.get_preparation_data
-        spawn.get_preparation_data = lambda name: {**prepare(name), "shapebisect": _Ignition(plan)}
+
+        def preparation(name: str) -> Any:
+            return {**prepare(name), "shapebisect": _Ignition(plan)} if recording() else prepare(name)
+
+        spawn.get_preparation_data = preparation
 
     when_imported("multiprocessing.spawn", patch)
     if hasattr(os, "register_at_fork"):

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import _thread
+import atexit
 import contextlib
 import ctypes
 import os
 import signal
 import sys
-import threading
 import time
 from typing import Any, Callable
 
 FATAL = ("SIGSEGV", "SIGFPE", "SIGABRT", "SIGBUS", "SIGILL")
 GRACE_SECONDS = 30
+_SIGACTION_BYTES = 512  # more than any platform's struct, which is only saved and put back
 _handlers: list[Any] = []
+_earlier: dict[int, Any] = {}
 
 
 def on_crash(report: Callable[[str, int], None]) -> None:
@@ -46,15 +48,21 @@ def on_crash(report: Callable[[str, int], None]) -> None:
         while True:
             time.sleep(GRACE_SECONDS)
 
+    if not _handlers:
+        atexit.register(ignore_crashes)  # no Python can run in a crash while the interpreter is torn down
     _handlers.append(handler)
     for name in FATAL:
-        libc.signal(getattr(signal, name), ctypes.cast(handler, ctypes.c_void_p))
+        number = int(getattr(signal, name))
+        if number not in _earlier:
+            _earlier[number] = ctypes.create_string_buffer(_SIGACTION_BYTES)
+            libc.sigaction(number, None, _earlier[number])
+        libc.signal(number, ctypes.cast(handler, ctypes.c_void_p))
 
 
 def ignore_crashes() -> None:
-    if os.name == "posix":
-        for name in FATAL:
-            ctypes.CDLL(None).signal(getattr(signal, name), None)
+    """Give the signals back to whoever had them, such as faulthandler."""
+    while _earlier:
+        ctypes.CDLL(None).sigaction(*_earlier.popitem(), None)
 
 
 def leave_no_core() -> None:
@@ -64,24 +72,45 @@ def leave_no_core() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
-def on_stall(seconds: float, progress: Callable[[], object], report: Callable[[], None], pulse: str) -> None:
-    """Call `report` once `progress` has stood still for that long.
+def _touch(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY))
+        os.utime(path)
 
-    The watcher needs the GIL. It touches the file `pulse` as it goes, so that the tool can tell when code
-    that never lets go of the GIL has stopped the watcher too.
+
+def _touched_at(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def on_stall(
+    seconds: float, progress: Callable[[], object], report: Callable[[], None], folder: str, child: bool
+) -> None:
+    """Call `report` once `progress` has stood still for that long in every process of the run.
+
+    A parent waits for its children and a worker for its parent, so they share their progress by a file.
+    The watcher needs the GIL. The parent's touches the file `pulse` as it goes, so that the tool can tell
+    when code that never lets go of the GIL has stopped the watcher too.
     """
+    pulse, shared = os.path.join(folder, "pulse"), os.path.join(folder, "progress")
 
     def watch() -> None:
-        last, since = progress(), time.monotonic()
+        own, last, since = None, None, time.monotonic()
         while True:
-            time.sleep(min(0.25, seconds / 4))
-            with contextlib.suppress(OSError):
-                os.close(os.open(pulse, os.O_CREAT | os.O_WRONLY))
-                os.utime(pulse)
-            now = (progress(), len(sys.modules))
+            time.sleep(min(0.25, seconds / 8))
+            if not child:
+                _touch(pulse)
+            before, own = own, (progress(), len(sys.modules))
+            if own != before:
+                _touch(shared)
+            now = (own, _touched_at(shared))
             if now != last:
                 last, since = now, time.monotonic()
             elif time.monotonic() - since >= seconds:
-                return report()
+                report()
+                since = float("inf")
 
-    threading.Thread(target=watch, name="shapebisect-watch", daemon=True).start()
+    # Not a `threading.Thread`, which the program would find among its own.
+    _thread.start_new_thread(watch, ())

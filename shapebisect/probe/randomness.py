@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import random
@@ -13,12 +14,14 @@ from .imports import when_imported
 def remember(folder: str, repeat: bool) -> None:
     def keep(name: str, get: Callable[[], Any], put: Callable[[Any], None]) -> None:
         path = os.path.join(folder, name + ".rng")
-        if repeat and os.path.exists(path):
-            with open(path) as file:
-                put(json.load(file))
-        else:
-            with open(path, "w") as file:
-                json.dump(get(), file, default=lambda array: array.tolist())
+        # On a full disk the run cannot be repeated, but it must still run.
+        with contextlib.suppress(OSError, ValueError):
+            if repeat and os.path.exists(path):
+                with open(path) as file:
+                    put(json.load(file))
+            else:
+                with open(path, "w") as file:
+                    json.dump(get(), file, default=lambda array: array.tolist())
 
     def keep_torch(torch: Any) -> None:
         def put(state: Any) -> None:

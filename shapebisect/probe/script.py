@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import importlib.util
 import json
 import os
@@ -10,10 +11,11 @@ import runpy
 import sys
 import threading
 from importlib.machinery import SourceFileLoader
-from types import ModuleType
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Any, NoReturn
 
-from .places import frames_of
+from . import capture_file
+from .places import frames_above, frames_of
 from .session import Session, Stop, format_error
 
 _replaced_main = sys.modules["__main__"]  # held, or its globals could be cleared while it runs
@@ -22,75 +24,105 @@ _replaced_main = sys.modules["__main__"]  # held, or its globals could be cleare
 def main(args: list[str]) -> None:
     with open(args[0], encoding="utf-8") as file:
         plan = json.load(file)
-    if importlib.util.find_spec("torch") is None:
-        _refuse(plan, "torch")
+    with contextlib.suppress(OSError):
+        os.remove(os.path.join(plan["folder"], "unstarted"))
     run(plan)
 
 
-def _refuse(plan: dict[str, Any], reason: str) -> None:
-    with open(os.path.join(plan["folder"], "refused"), "w", encoding="utf-8") as file:
-        file.write(reason)
+def _refuse(plan: dict[str, Any], reason: str) -> NoReturn:
+    if plan.get("standalone"):
+        print(f"shapebisect: {reason}", file=sys.stderr)
+    else:
+        capture_file.refuse(plan["folder"], reason)
     sys.exit(2)
+
+
+def _enter_path(folder: str) -> None:
+    """Put the folder first, and let its modules hide those that only the probe has imported."""
+    if getattr(sys.flags, "safe_path", sys.flags.isolated):
+        return
+    sys.path.insert(0, folder)
+    names = list(sys.modules)
+    for name in names[names.index(__name__.partition(".")[0]) + 1 :]:
+        top = name.partition(".")[0]
+        hiding = (os.path.join(folder, top + ".py"), os.path.join(folder, top, "__init__.py"))
+        if top not in (*sys.builtin_module_names, "__main__", "shapebisect") and any(
+            map(os.path.isfile, hiding)
+        ):
+            del sys.modules[name]
+
+
+def _compile(plan: dict[str, Any]) -> CodeType:
+    target = plan["target"]
+    try:
+        with open(target, "rb") as file:
+            return compile(file.read(), os.path.abspath(target), "exec", dont_inherit=True)
+    except OSError as error:
+        _refuse(plan, f"cannot read {target}: {error.strerror}")
+    except (SyntaxError, ValueError) as error:
+        line = getattr(error, "lineno", None)
+        where = f"{target}:{line}" if line else target
+        _refuse(plan, "{}: {}: {}".format(where, type(error).__name__, getattr(error, "msg", error)))
 
 
 def run(plan: dict[str, Any]) -> None:
     target = plan["target"]
-    sys.argv = [target, *plan["args"]]
-    sys.path.insert(0, os.getcwd() if plan["kind"] == "module" else os.path.dirname(os.path.realpath(target)))
-    code = None
-    if plan["kind"] == "script":
-        try:
-            with open(target, "rb") as file:
-                code = compile(file.read(), os.path.abspath(target), "exec", dont_inherit=True)
-        except (SyntaxError, ValueError) as error:
-            if plan.get("standalone"):
-                raise
-            where = f"{target}:{error.lineno}" if getattr(error, "lineno", None) else target  # type: ignore[union-attr]
-            _refuse(plan, "{}: {}: {}".format(where, type(error).__name__, getattr(error, "msg", error)))
-
+    code = _compile(plan) if plan["kind"] == "script" else None
     session = Session(plan).begin()
     _watch_other_endings(session)
+    sys.argv = [target if code else "-m", *plan["args"]]
+    _enter_path(os.path.dirname(os.path.realpath(target)) if code else os.getcwd())
     module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module).update(__builtins__=builtins, __annotations__={})
     try:
         if code is None:
-            _run_module(plan)
+            _run_module(session)
         else:
             path = code.co_filename
             vars(module).update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
             exec(code, vars(module))
     except SystemExit as leaving:
-        session.exiting(leaving.code, leaving.__context__)
+        session.exiting(leaving.code, leaving.__context__, frames_of(leaving.__traceback__))
         raise
     except Stop:
         sys.exit(1)
-    except Exception as error:
-        _show(error)
+    except KeyboardInterrupt as error:
+        if plan.get("standalone"):
+            _show(error)
+        sys.exit(130)
+    except BaseException as error:
+        if not session.unparsable(error):
+            _show(error)
         session.fail(error)
         sys.exit(1)
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
-def _run_module(plan: dict[str, Any]) -> None:
+def _run_module(session: Session) -> None:
+    name = session.plan["target"]
     try:
-        found = importlib.util.find_spec(plan["target"])
+        found = None if name.startswith(".") else importlib.util.find_spec(name)
     except ModuleNotFoundError as error:
-        if not (plan["target"] + ".").startswith(f"{error.name}."):
+        if not (name + ".").startswith(f"{error.name}."):
             raise
         found = None
-    if found is None and not plan.get("standalone"):
-        _refuse(plan, "no module named " + plan["target"])
-    runpy._run_module_as_main(plan["target"])  # type: ignore[attr-defined]
+    if found and found.submodule_search_locations is not None:
+        name += ".__main__"
+        found = importlib.util.find_spec(name)
+    if found is None:
+        session.finish()
+        _refuse(session.plan, f"there is no module named {name}")
+    runpy._run_module_as_main(session.plan["target"])  # type: ignore[attr-defined]
 
 
-def _show(error: Exception) -> None:
-    sys.stdout.flush()
-    if sys.excepthook is sys.__excepthook__:
-        sys.stderr.write(format_error(error))
-    else:
-        sys.excepthook(type(error), error, error.__traceback__)
-    sys.stderr.flush()
+def _show(error: BaseException) -> None:
+    with contextlib.suppress(Exception):  # the program may have closed a stream, or set a broken hook
+        sys.stdout.flush()
+    with contextlib.suppress(Exception):
+        if sys.excepthook is sys.__excepthook__:
+            sys.stderr.write(format_error(error))
+        else:
+            sys.excepthook(type(error), error, error.__traceback__)
+        sys.stderr.flush()
 
 
 def _watch_other_endings(session: Session) -> None:
@@ -98,9 +130,10 @@ def _watch_other_endings(session: Session) -> None:
     complain = getattr(threading, "excepthook", None)
 
     def _exit(status: int) -> None:
-        if not session.child:
-            session.exiting(status, sys.exc_info()[1])
-        leave(status)
+        try:
+            session.exiting(status, sys.exc_info()[1], frames_above(sys._getframe(1)))
+        finally:
+            leave(status)
 
     def excepthook(raised: Any) -> None:
         if complain and not isinstance(raised.exc_value, Stop):

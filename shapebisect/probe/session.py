@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import json
 import os
@@ -11,15 +12,22 @@ import threading
 import time
 import traceback
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 from . import capture_file, children, emergencies, randomness, writes
 from .expressions import missing_name
 from .imports import when_imported
-from .places import PROBE_FOLDER, Places, frames_above, frames_of
+from .logged import Logged, on_formatting
+from .places import PROBE_FOLDER, USER, Places, frames_above, frames_of
 
 OLDEST_TRACED = (2, 1)
-MOST_CHILD_CAPTURES = 3
+MOST_NOTED_ALIKE, MOST_NOTED = 3, 12
+"""A child cannot know which of the exceptions that it logs or relays its parent will die of."""
+CHILD_PATIENCE = 0.7
+"""A child reports a stall this much sooner, so that its capture is there when its parent gives up."""
+ENDED_ITSELF = "it ended itself, and no exception led to that"
+
+running: Session | None = None
 
 
 class Stop(BaseException):
@@ -35,8 +43,21 @@ def format_error(error: BaseException) -> str:
     """The traceback as Python would have printed it without the probe's frames."""
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     ours = rf'^  File "{re.escape(PROBE_FOLDER)}[^\n]*\n(?:    [^\n]*\n)*'
-    detours = r"^  File [^\n]*(?:in handle_torch_function\n|\n    return handle_torch_function\(.*\n)(?:    [^\n]*\n)*"
+    detour = r"(?:in handle_torch_function\n|\n    return handle_torch_function\(.*\n)"
+    detours = rf"^  File [^\n]*{detour}(?:    [^\n]*\n)*"
     return re.sub(f"{ours}|{detours}", "", text, flags=re.M)
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        print(f"shapebisect: {text}", file=sys.stderr, flush=True)
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "<exception str() failed>"
 
 
 def _phase_by_frames(failure: dict[str, Any], frames: list[tuple[FrameType, int]]) -> str:
@@ -62,27 +83,36 @@ class Session:
         self.beats = 0
         """Progress that is no tensor op, such as the end of a cell."""
         self._written: set[str] = set()
-        self._logged: tuple[BaseException, int] | None = None
+        self._logged: Logged | None = None
+        self._noted: collections.Counter[object] = collections.Counter()
+        self._saved: set[object] = set()
         self._busy = False
+        plan.setdefault("pid", os.getpid())
 
     def begin(self) -> Session:
+        global running
+        running = self
         if not self.plan.get("standalone"):
             emergencies.leave_no_core()
             if not self.child:
                 randomness.remember(self.plan["folder"], bool(self.plan.get("repeat")))
                 self._written = writes.watch()
         when_imported("torch", self._trace)
-        children.follow(self.plan, self._forked)
+        children.follow(self.plan, self._forked, lambda: not self.ended)
         self.watch_for_crashes()
-        self._watch_logged_errors()
-        if self.plan.get("timeout"):
-            pulse = os.path.join(self.plan["folder"], "pulse")
-            emergencies.on_stall(self.plan["timeout"], self._progress, self._stalled, pulse)
+        on_formatting(self._formatted)
+        self._watch_for_stalls()
         return self
+
+    def _watch_for_stalls(self) -> None:
+        if self.plan.get("timeout"):
+            seconds = self.plan["timeout"] * (CHILD_PATIENCE if self.child else 1)
+            emergencies.on_stall(seconds, self._progress, self._stalled, self.plan["folder"], self.child)
 
     def resume(self, plan: dict[str, Any]) -> None:
         self.plan.update(plan)
-        self.ended, self.captures = False, 0
+        self.ended = False
+        self._saved.clear()
         self.watch_for_crashes()
         if self.tracer is not None:
             self.tracer.training.watches_nan = plan["nan"]
@@ -110,58 +140,80 @@ class Session:
             self.untraced = f"this torch cannot be traced ({type(error).__name__}: {error})"
 
     def _forked(self) -> None:
-        self.child, self.captures = True, 0
+        self.child, self._busy, self._logged = True, False, None
+        self._saved.clear()
+        self._watch_for_stalls()  # threads do not survive a fork
 
     def _progress(self) -> int:
         return self.beats + (int(self.tracer.recorder.ticks) if self.tracer else 0)
 
-    def _watch_logged_errors(self) -> None:
-        """Whoever logs or relays an exception formats it first: a logger, Hydra, a worker, a spawned rank."""
-        describe = traceback.TracebackException.__init__
-
-        def noting(it: Any, kind: Any, error: Any, *args: Any, **kwargs: Any) -> None:
-            describe(it, kind, error, *args, **kwargs)
-            outermost = kwargs.get("_seen") is None
-            if outermost and isinstance(error, Exception) and not self._busy and not self.ended:
-                if not self.child:
-                    self._logged = (error, self.tracer.recorder.step if self.tracer else 0)
-                elif self.captures < MOST_CHILD_CAPTURES:
-                    self.fail(error)
-
-        traceback.TracebackException.__init__ = noting  # type: ignore[method-assign,assignment]
+    def _formatted(self, error: Exception) -> None:
+        if self._busy or self.ended:
+            return
+        self._logged = Logged(error, self.places, self._progress())
+        frames = frames_of(error.__traceback__)
+        if not self.child or not frames:
+            return
+        catcher = str(frames[0][0].f_globals.get("__name__"))
+        if catcher == "multiprocessing.process":
+            self.fail(error)
+        elif not self.plan.get("standalone") or catcher.startswith(children.RELAYS):
+            alike = (type(error), catcher, frames[-1][0].f_code, frames[-1][1])
+            if self._noted[alike] < MOST_NOTED_ALIKE and sum(self._noted.values()) < MOST_NOTED:
+                self._noted[alike] += 1
+                self.fail(error, fatal=False)
 
     def forget_logged_error(self) -> None:
         """The script went on from it, and its frames hold tensors alive."""
         self._logged = None
 
-    def exiting(self, status: object, handling: BaseException | None) -> None:
+    def exiting(
+        self, status: object, handling: BaseException | None, frames: list[tuple[FrameType, int]]
+    ) -> None:
         """The script ends itself. If it does so over an exception, that is the failure."""
-        if status in (0, None):
-            return self.finish()
-        cause = handling if isinstance(handling, Exception) else self._logged and self._logged[0]
-        if cause:
-            return self.fail(cause)
-        message = f"exit status {status}" if isinstance(status, int) else str(status)
-        failure = {"kind": "exception", "phase": "python", "error": "SystemExit", "message": message}
-        return self._write(failure, [], None, {})
+        if status is None or (isinstance(status, int) and status == 0):
+            return
+        logged = self._logged
+        if isinstance(handling, Exception):
+            self.fail(handling)
+        elif logged is not None and logged.explains_exit(self._progress()):
+            self.fail(logged.error)
+        elif not self.child:
+            message = f"exit status {status}" if isinstance(status, int) else str(status)
+            failure = {"kind": "exception", "phase": "python", "error": "SystemExit", "message": message}
+            self._write(failure, frames, None, {})
 
     def finish(self) -> None:
         self.ended = True
 
-    def fail(self, error: BaseException) -> None:
+    def refuse(self, reason: str) -> None:
+        """Tell the waiting tool that this is bad input, and no failure to reduce."""
+        self.finish()
+        capture_file.refuse(self.plan["folder"], reason)
+
+    def unparsable(self, error: BaseException) -> str:
+        """The one line for a syntax error in a file of the user's; else nothing."""
+        if self.child or self.plan.get("standalone") or self.plan.get("kind") not in ("script", "module"):
+            return ""
+        if not isinstance(error, SyntaxError) or not str(error.filename).endswith(".py"):
+            return ""
+        filename = str(error.filename)
+        where = f"{self.places.relative(filename)}:{error.lineno}"
+        return f"{where}: {type(error).__name__}: {error.msg}" if self.places[filename] == USER else ""
+
+    def fail(self, error: BaseException, fatal: bool = True) -> None:
         if isinstance(error, Stop):
+            return
+        if self.unparsable(error):
+            self.refuse(self.unparsable(error))
             return
         error = self._underlying(error)
         frames = frames_of(error.__traceback__)
         if frames:  # a caught exception's traceback starts only at the frame that caught it
             frames = frames_above(frames[0][0].f_back) + frames
-        failure = {
-            "kind": "exception",
-            "phase": "python",
-            "error": type(error).__name__,
-            "message": str(error),
-        }
-        self._write(failure, frames, error, {})
+        name = type(error).__name__
+        failure = {"kind": "exception", "phase": "python", "error": name, "message": _message(error)}
+        self._write(failure, frames, error, {} if fatal else {"survived": True})
 
     def _underlying(self, error: BaseException) -> BaseException:
         """The op's own error, where someone has only dressed it up with `raise ... from`."""
@@ -176,7 +228,7 @@ class Session:
 
     def stop(self, kind: str, phase: str, message: str, facts: dict[str, Any]) -> None:
         """The tracer saw a failure that raises nothing."""
-        if self.captures and not self.child:
+        if self._saved and not self.child:
             return
         failure = {"kind": kind, "phase": phase, "error": "AssertionError", "message": message}
         self._write(failure, frames_above(sys._getframe()), None, facts)
@@ -200,7 +252,8 @@ class Session:
         failure = {"kind": "signal", "phase": "python", "error": name, "message": f"killed by {name}"}
         self._write(failure, frames_above(self._frame_at_work(thread)), None, {})
 
-    def _stalled(self) -> NoReturn:
+    def _stalled(self) -> None:
+        at_work = self._frame_at_work(None)
         names = {thread.ident: thread.name for thread in threading.enumerate()}
         stacks = [
             f"Thread {names.get(ident, ident)}:\n"
@@ -211,7 +264,11 @@ class Session:
         message = "no progress for {:g} s".format(self.plan["timeout"])
         failure = {"kind": "hang", "phase": "python", "error": "Timeout", "message": message}
         failure["traceback"] = "\n".join(stacks)
-        self._write(failure, frames_above(self._frame_at_work(None)), None, {})
+        if self.child:  # an idle worker is not stuck, and it is for the parent to end the run
+            if self.tracer is not None and self.tracer.is_running_op(at_work):
+                self._write(failure, frames_above(at_work), None, {"survived": True})
+            return
+        self._write(failure, frames_above(at_work), None, {})
         with contextlib.suppress(Exception):
             sys.stdout.flush()
             os.write(2, failure["traceback"].encode(errors="replace"))
@@ -224,32 +281,41 @@ class Session:
         error: BaseException | None,
         facts: dict[str, Any],
     ) -> None:
-        if self._busy or self.ended or (self.captures and not self.child):
+        standalone = self.plan.get("standalone")
+        # With no tool waiting, the program goes on after a NaN or a dead thread, and may then fail otherwise.
+        sort = (failure["kind"], threading.current_thread() is threading.main_thread()) if standalone else ()
+        only_exits = failure["error"] == "SystemExit"
+        if self._busy or self.ended or sort in self._saved or (only_exits and self._saved):
             return
+        if not facts.get("survived"):
+            self._saved.add(sort)
         self._busy = True
         try:
             header, blobs = self._describe(failure, frames, error, facts)
             path = self._capture_path()
             capture_file.write(path, header, blobs)
             self.captures += 1
-            if self.plan.get("standalone"):
-                print(f"shapebisect: wrote {self.places.relative(path)}", file=sys.stderr)
-        except OSError as problem:
-            print(f"shapebisect: cannot write the capture: {problem.strerror}", file=sys.stderr)
+            if standalone:
+                _say(f"wrote {self.places.relative(path)}")
+        except Exception as problem:  # the program's own ending must not change on our account
+            reason = getattr(problem, "strerror", None) or f"{type(problem).__name__}: {problem}"
+            if standalone:
+                _say(f"cannot write a capture to {self.plan['folder']}: {reason}")
+            elif not self.child:
+                folder = os.path.dirname(self.plan["folder"])
+                self.refuse(f"the script failed, but its state cannot be saved in {folder}: {reason}")
         finally:
             self._busy = False
 
     def _capture_path(self) -> str:
-        folder = self.plan["folder"]
-        if self.plan.get("standalone"):
-            os.makedirs(folder, exist_ok=True)
+        plan = self.plan
+        name = f"child-{os.getpid()}-{self.captures}" if self.child else "main"
+        if plan.get("standalone"):
+            os.makedirs(plan["folder"], exist_ok=True)
             rank = "-rank" + os.environ["RANK"] if os.environ.get("RANK", "").isdigit() else ""
-            name = "{}-{}{}-{}".format(self.plan["name"], time.strftime("%Y%m%d-%H%M%S"), rank, os.getpid())
-            while os.path.exists(os.path.join(folder, name + ".capture")):
-                name += "x"
-        else:
-            name = f"child-{os.getpid()}-{self.captures}" if self.child else "main"
-        return os.path.join(folder, name + ".capture")
+            run = "{}-{}{}-{}".format(plan["name"], plan["began"], rank, plan["pid"])
+            name = f"{run}.{name}" if self.child else run + f".{self.captures + 1}" * bool(self.captures)
+        return os.path.join(plan["folder"], name + ".capture")
 
     def _describe(
         self,
@@ -267,14 +333,16 @@ class Session:
             facts["missing"] = missing_name(error, self.places, *frames[-1]) if frames else None
         header: dict[str, Any] = {"time": now, "failure": failure, "facts": facts, "untraced": self.untraced}
         blobs: list[bytes] = []
-        if self.tracer is not None:
+        if failure["error"] == "SystemExit":
+            header["untraced"] = ENDED_ITSELF
+        elif self.tracer is not None:
             try:
                 header["trace"], blobs = self.tracer.conclude(failure, frames, error, facts)
             except Exception as problem:  # the failure itself is still worth reporting
                 if os.environ.get("SHAPEBISECT_DEBUG"):
                     traceback.print_exc()
                 header["untraced"] = f"the trace could not be saved ({type(problem).__name__}: {problem})"
-        if "trace" not in header and "torch" in sys.modules:
+        if "trace" not in header and "torch" in sys.modules and failure["error"] != "SystemExit":
             failure["phase"] = _phase_by_frames(failure, frames)
         if "torch" in sys.modules:
             with contextlib.suppress(Exception):

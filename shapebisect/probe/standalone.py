@@ -7,9 +7,12 @@ import contextlib
 import os
 import re
 import sys
+import tempfile
+import time
 from typing import Any, Iterator
 
 from . import emergencies
+from .places import frames_of
 from .session import Session
 
 DEFAULT_FOLDER = "shapebisect-out"
@@ -23,12 +26,27 @@ def _plan(out: str | None, name: str, nan: bool) -> dict[str, Any]:
         "cwd": os.getcwd(),
         "folder": os.path.abspath(out or DEFAULT_FOLDER),
         "name": stem,
+        "began": time.strftime("%Y%m%d-%H%M%S"),
         "nan": nan,
     }
 
 
 def _stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
+
+
+def _check_writable(folder: str) -> None:
+    """Better known now than after hours. The folder itself is made only for a failure."""
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    with tempfile.TemporaryFile(dir=folder):
+        pass
+
+
+def _is_recorded_already() -> bool:
+    """As when the tool runs a script that has a block of its own. It loads the probe under another name."""
+    modules = map(sys.modules.get, ("_shapebisect_probe.session", Session.__module__))
+    return any(getattr(module, "running", None) not in (None, _session) for module in modules)
 
 
 def main(args: list[str]) -> None:
@@ -48,17 +66,25 @@ def main(args: list[str]) -> None:
             2, "shapebisect: {}\n".format(f"there is no file {command[0]}" if command else "name a script")
         )
     plan = _plan(given.out, command[0] if given.module else _stem(command[0]), not given.no_nan)
+    try:
+        _check_writable(plan["folder"])
+    except OSError as error:
+        parser.exit(2, f"shapebisect: cannot write to {given.out or DEFAULT_FOLDER}: {error.strerror}\n")
     run({**plan, "kind": "module" if given.module else "script", "target": command[0], "args": command[1:]})
 
 
 @contextlib.contextmanager
 def recording(out: str | None, nan: bool) -> Iterator[None]:
     global _session
+    if _is_recorded_already():
+        yield
+        return
     import torch  # noqa: F401  # so that the tracer exists before the block begins
 
     script = getattr(sys.modules["__main__"], "__file__", None)
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     plan = {**_plan(out, "notebook" if shell else _stem(script or ""), nan), "target": script}
+    _check_writable(plan["folder"])
     if _session is None:  # torch is patched once, and the patches do nothing while the mode is off
         _session = Session(plan).begin()
     elif not _session.ended:
@@ -75,7 +101,7 @@ def recording(out: str | None, nan: bool) -> Iterator[None]:
         try:
             yield
         except SystemExit as leaving:
-            session.exiting(leaving.code, leaving.__context__)
+            session.exiting(leaving.code, leaving.__context__, frames_of(leaving.__traceback__))
             raise
         except Exception as error:
             # The traceback begins in this generator, which the `with` threw the error into.

@@ -19,13 +19,26 @@ MOST = 200
 class _Noting:
     """An object and not a function, so that, like a builtin, it does not bind as a method."""
 
-    def __init__(self, function: Any, note: Any) -> None:
+    def __init__(self, home: str, function: Any, note: Any) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._note = function, note
+        self._home, self._function, self._note = home, function, note
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self._note(*args, **kwargs)
         return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        return getattr, (_Module(self._home), self._function.__name__)
+
+
+class _Module:
+    """Pickles as the module of this name, so that a pickled `open` loads without the probe."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __reduce__(self) -> Any:
+        return __import__, (self._name,)
 
 
 def watch() -> set[str]:
@@ -44,8 +57,8 @@ def watch() -> set[str]:
 
     def patch_torch(torch: Any) -> None:
         if hasattr(torch, "save"):
-            torch.save = _Noting(torch.save, saving)
+            torch.save = _Noting("torch", torch.save, saving)
 
-    builtins.open = io.open = _Noting(io.open, opening)
+    builtins.open = io.open = _Noting("io", io.open, opening)
     when_imported("torch", patch_torch)
     return written

@@ -2,7 +2,10 @@
 
 import sys
 
+# `-m` put the working directory there; the script's own folder takes its place.
+if not getattr(sys.flags, "safe_path", sys.flags.isolated):
+    del sys.path[0]
+
 from shapebisect.probe.standalone import main
 
-del sys.path[0]  # `-m` put the working directory there; the script's own folder takes its place
 main(sys.argv[1:])

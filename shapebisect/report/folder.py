@@ -15,16 +15,17 @@ from shapebisect.model.outcome import Program
 from shapebisect.model.report import Report
 
 SCHEMA = 1
+LONGEST_STEM = 60
 DEFAULT_PARENT = Path("shapebisect-out")
 
 
 class ResultFolder:
-    """A folder that was new or empty, so that everything in it is ours to replace."""
+    """A folder that was new or empty, and in which only what we wrote is ever replaced."""
 
     def __init__(self, named: Path | None, stem: str) -> None:
-        self._data: set[str] = set()
-        self._made = named is None or not named.exists()
+        self._ours: set[str] = set()
         try:
+            self._made = named is None or not named.exists()
             self.path = _claim_new(re.sub(r"[^\w.-]", "_", stem)) if named is None else _claim(named)
         except OSError as error:
             raise UserError(f"cannot write to {named or DEFAULT_PARENT}: {error.strerror}") from None
@@ -33,8 +34,11 @@ class ResultFolder:
         """A reader sees the old file or the new one, never half of either."""
         target = self.path / name
         partial = target.with_name(f".{target.name}.partial")
+        if name not in self._ours and os.path.lexists(target):
+            raise UserError(f"cannot write {target}: something else has written that file meanwhile")
+        self._ours.add(name)
         try:
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(
                 content.encode(errors="backslashreplace") if isinstance(content, str) else content
             )
@@ -45,19 +49,18 @@ class ResultFolder:
             raise UserError(f"cannot write {target}: {error.strerror}") from None
 
     def save_programs(self, repro: Program | None, passing: Program | None = None) -> None:
-        files = dict([*(passing.files if passing else ()), *(repro.files if repro else ())])
+        files: dict[str, str | bytes] = {}
+        for name, program in (("passing.py", passing), ("repro.py", repro)):
+            if program is not None:
+                files.update([*program.files, (name, program.source)])
         for name, content in files.items():
             self.write(name, content)
-        for name, program in (("repro.py", repro), ("passing.py", passing)):
-            if program is not None:
-                self.write(name, program.source)
-            else:
-                (self.path / name).unlink(missing_ok=True)
-        for name in self._data - files.keys():
-            (self.path / name).unlink(missing_ok=True)
-        self._data = set(files)
-        with contextlib.suppress(OSError):
-            (self.path / "data").rmdir()
+        for name in self._ours - files.keys():
+            with contextlib.suppress(OSError):
+                (self.path / name).unlink()
+                self._ours.remove(name)
+                if name.startswith("data/"):
+                    (self.path / "data").rmdir()
 
     def save(self, report: Report, issue: str | None, redact: Callable[[str], str]) -> None:
         self.save_programs(report.repro, report.passing.program if report.passing else None)
@@ -88,11 +91,12 @@ def _claim(path: Path) -> Path:
 
 
 def _claim_new(stem: str) -> Path:
+    stem = stem.strip(".")[:LONGEST_STEM] or "run"
+    DEFAULT_PARENT.mkdir(exist_ok=True)
     for count in itertools.count(1):
         path = DEFAULT_PARENT / (stem if count == 1 else f"{stem}-{count}")
-        DEFAULT_PARENT.mkdir(exist_ok=True)
         try:
-            path.mkdir()
+            path.mkdir(parents=True)
         except FileExistsError:
             continue
         return _claim(path)

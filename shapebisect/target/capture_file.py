@@ -1,19 +1,24 @@
 """Reads a capture: a magic line, the header's length, a JSON header, then raw tensor bytes."""
 
 import json
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from shapebisect.model.argument import Arg, Body, Call, Definition, Member, Opaque, Ref, Seq, Symbol
 from shapebisect.model.capture import Capture, EarlierCall, Missing, Trace
 from shapebisect.model.errors import UserError
-from shapebisect.model.failure import Failure, Place
+from shapebisect.model.failure import Failure, Place, headline
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import RANDN, ZEROS, Batch, Fill, Layout, Range, Value, can_hold_data, is_inexact
 
 MAGIC = b"shapebisect capture\n"
 FORMAT = 1
 Json = dict[str, Any]
+_CHILD_DIED = re.compile(r"ProcessExited|worker .*(killed|exited)|BrokenProcessPool|SystemExit")
 
 
 def is_capture(path: Path) -> bool:
@@ -22,7 +27,34 @@ def is_capture(path: Path) -> bool:
 
 
 def read_capture(path: Path) -> Capture:
-    content = path.read_bytes()
+    return _read(path)[0]
+
+
+def with_cause(capture: Capture, children: Iterable[Path]) -> Capture:
+    """The capture of the child process whose failure this one only relays, if there is one; else itself."""
+    found = sorted(map(_read, children), key=lambda it: it[0].time, reverse=capture.failure.kind == "hang")
+    for child, survived in found:
+        if _caused(child.failure, capture.failure, survived):
+            return replace(child, entry=capture.entry or child.entry, written=capture.written)
+    return capture
+
+
+def _caused(child: Failure, parent: Failure, survived: bool) -> bool:
+    if "hang" in (child.kind, parent.kind):
+        return child.kind == parent.kind or not survived
+    if not survived and _CHILD_DIED.search(parent.error + parent.message):
+        return True
+    told = parent.message + parent.traceback
+    relayed = child.error in parent.error + parent.message and headline(child.message) in told
+    return child.kind == "exception" and relayed
+
+
+def _read(path: Path) -> tuple[Capture, bool]:
+    """The capture, and whether its process went on afterwards."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
     start = len(MAGIC) + 8
     end = start + int.from_bytes(content[len(MAGIC) : start], "little")
     try:
@@ -30,12 +62,12 @@ def read_capture(path: Path) -> Capture:
             raise ValueError
         header = json.loads(content[start:end])
         if header["format"] > FORMAT:
-            raise UserError(
-                f"{path} has capture format {header['format']}, and this shapebisect reads up to {FORMAT}: upgrade it"
-            )
-        if len(content) - end != header["data_bytes"]:
+            known = f"this shapebisect reads up to {FORMAT}: upgrade it"
+            raise UserError(f"{path} has capture format {header['format']}, and {known}")
+        data = memoryview(content)[end:]
+        if len(data) != header["data_bytes"] or zlib.crc32(data) != header["data_crc32"]:
             raise ValueError
-        return _capture(header, memoryview(content)[end:])
+        return _capture(header, data), bool(header["facts"].get("survived"))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise UserError(f"{path} is not a whole capture: it was cut short or damaged") from None
 

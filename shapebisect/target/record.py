@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -17,15 +18,15 @@ import psutil
 
 from shapebisect.model.capture import Capture
 from shapebisect.model.errors import UserError
-from shapebisect.model.failure import Failure, Place, headline
+from shapebisect.model.failure import Failure, Place
 from shapebisect.model.launch import Launch
-from shapebisect.target.capture_file import read_capture
+from shapebisect.target.capture_file import read_capture, with_cause
 from shapebisect.target.interpreter import probe_command
-from shapebisect.target.processes import end_tree, signal_name
+from shapebisect.target.leftovers import MARK, end_marked, marked, wait_for
+from shapebisect.target.processes import descendants, end_tree, signal_name
 
 POLL_SECONDS, WIND_DOWN_SECONDS, SILENT_WATCHER_SECONDS = 0.01, 10.0, 5.0
-MARK = "SHAPEBISECT_RUN"
-_CHILD_DIED = re.compile(r"ProcessExited|ProcessRaised|DataLoader worker|BrokenProcessPool|SystemExit")
+REFUSAL_BYTES = 4096
 
 
 def _oom_kills() -> int:
@@ -33,6 +34,22 @@ def _oom_kills() -> int:
         found = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.M)
         return int(found[1]) if found else 0
     return 0
+
+
+def _stdin_offset() -> int | None:
+    try:
+        return os.lseek(0, 0, os.SEEK_CUR)
+    except OSError:
+        return None
+
+
+def _came_from_terminal(number: int) -> bool:
+    """Ctrl-C goes to the whole foreground group. A second SIGINT would cut the program's own saving short."""
+    if number != signal.SIGINT or os.name != "posix":
+        return number == signal.SIGINT
+    with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
 
 
 class Recorder:
@@ -48,17 +65,21 @@ class Recorder:
         self._failed = False
         self._cell_limit: float | None = None
         self._env = {MARK: folder.name}
+        self._stdin_offset = _stdin_offset()
 
     def run(self, **settings: Any) -> Capture | None:
         """None if the program did not fail. With `repeat`, it starts from the last run's random states."""
         self.wind_down()
         self.runs, self.started, self._failed = self.runs + 1, time.time(), True
         if not settings.get("repeat") and "PYTHONHASHSEED" not in os.environ:
-            self._env["PYTHONHASHSEED"] = str(
-                random.randrange(1, 2**32)
-            )  # as random as before, but repeatable
+            # As random as before, but repeatable.
+            self._env["PYTHONHASHSEED"] = str(random.randrange(1, 2**32))
         for stale in (*self.folder.glob("*.capture"), *self.folder.glob("pulse")):
             stale.unlink()
+        if self.runs > 1 and self._stdin_offset is not None:
+            os.lseek(0, self._stdin_offset, os.SEEK_SET)
+        # Room for the probe's last word, should the disk fill up.
+        (self.folder / "refusal").write_bytes(bytes(REFUSAL_BYTES))
         launch = self.launch
         plan = {"kind": launch.kind, "target": launch.target, "args": launch.args, "cwd": str(launch.cwd)}
         path = self.folder / "plan.json"
@@ -72,6 +93,8 @@ class Recorder:
             if launch.kind in ("script", "module")
             else self._run_notebook(path, env)
         )
+        if refusal := (self.folder / "refusal").read_bytes().rstrip(b"\0"):
+            raise UserError(refusal.decode(errors="replace"))
         capture = self._capture(code, place, out_of_memory=_oom_kills() > kills)
         self._failed = capture is not None
         return capture
@@ -84,8 +107,9 @@ class Recorder:
         return None if end.timed_out else end.exit_code, end.place
 
     def _run_script(self, plan: Path, env: Mapping[str, str]) -> tuple[int | None, None]:
-        """The exit code; None if it is stuck. Returns as soon as there is a capture: torch is slow to exit."""
+        """The exit code; None if it is stuck."""
         sys.stdout.flush()
+        (self.folder / "unstarted").touch()
         command = probe_command(self.launch.python, "script", plan)
         with contextlib.ExitStack() as stack:
             log = stack.enter_context(self.launch.log.open("ab")) if self.launch.log else None
@@ -96,23 +120,39 @@ class Recorder:
             except OSError as error:
                 raise UserError(f"cannot run {self.launch.python}: {error.strerror}") from None
         self._process = process
+        try:
+            code = self._wait(process)
+        except KeyboardInterrupt as interrupt:
+            self._pass_on(interrupt.args[0] if interrupt.args else signal.SIGINT)
+            raise
+        if not self.folder.is_dir():
+            raise UserError(f"{self.folder} was removed while the script ran; set TMPDIR to a safer place")
+        if (self.folder / "unstarted").exists():
+            shared = f"a wrapper must let it see {self.folder.parent} and shapebisect's own files"
+            raise UserError(f"{self.launch.python} did not start the script (exit status {code}); {shared}")
+        return code, None
+
+    def _wait(self, process: "subprocess.Popen[bytes]") -> int | None:
+        """Returns as soon as there is a capture: torch is slow to exit."""
         while process.poll() is None:
             if (self.folder / "main.capture").exists():
-                return 1, None
+                return 1
             if self._watcher_is_stuck():
                 end_tree(process.pid)
-                return None, None
+                return None
             time.sleep(POLL_SECONDS)
-        refusal = self.folder / "refused"
-        if refusal.exists():
-            reason = refusal.read_text(encoding="utf-8")
-            no_torch = f"{self.launch.python} has no torch: install it there, or name another with --python"
-            raise UserError(no_torch if reason == "torch" else reason)
-        if not (self.folder / "random.rng").exists():
-            raise UserError(
-                f"{self.launch.python} did not start as Python 3.7 or later (exit status {process.returncode})"
-            )
-        return process.returncode, None
+        # The script's own exits leave a capture, so this is a wrapper that reports a signal as a shell does.
+        code = process.returncode
+        return 128 - code if code - 128 in signal.valid_signals() else code
+
+    def _pass_on(self, number: int) -> None:
+        """Let the program answer the signal as it would have without the tool, as by saving a checkpoint."""
+        processes = marked(self.folder.name)
+        if not _came_from_terminal(number):
+            for process in processes:
+                with contextlib.suppress(psutil.Error, ValueError):
+                    process.send_signal(number)
+        wait_for(processes, WIND_DOWN_SECONDS)
 
     def _watcher_is_stuck(self) -> bool:
         timeout, pulse = self._settings.get("timeout"), self.folder / "pulse"
@@ -131,57 +171,28 @@ class Recorder:
         elif code == 0:
             return None
         elif self._cell_limit:
-            failure = Failure(
-                "hang",
-                "python",
-                "Timeout",
-                f"the cell ran past its limit of {self._cell_limit:g} s",
-                stack=stack,
-            )
-            return Capture(
-                failure, untraced="the notebook's own time limit ended it, which need not be a hang"
-            )
+            message = f"the cell ran past its limit of {self._cell_limit:g} s"
+            reason = "the notebook's own time limit ended it, which need not be a hang"
+            return Capture(Failure("hang", "python", "Timeout", message, stack=stack), untraced=reason)
         else:
             capture = _untraced(code, stack, out_of_memory)
-        children = sorted(map(read_capture, self.folder.glob("child-*.capture")), key=lambda it: it.time)
-        child = next((it for it in children if _caused(it.failure, capture.failure)), None)
-        if child is None:
-            return capture
-        return replace(child, entry=capture.entry or child.entry, written=capture.written)
+        return with_cause(capture, self.folder.glob("child-*.capture"))
 
     def wind_down(self, patience: float = WIND_DOWN_SECONDS) -> None:
         """Give a failed program time to clean up after itself, then end all that is left of it."""
-        process, self._process = self._process, None
+        process, left = self._process, []
         if process is not None:
-            try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(patience)
-            except subprocess.TimeoutExpired:
-                pass
-            finally:
-                if process.poll() is None:
-                    end_tree(process.pid)
-                    process.wait()
-        if self._failed:
-            self._failed = False
-            for other in psutil.process_iter():  # its orphans are known by the mark in their environment
-                with contextlib.suppress(psutil.Error, OSError):
-                    if other.environ().get(MARK) == self.folder.name:
-                        other.kill()
+            left = descendants(process.pid) if process.poll() is None else []
+        if self._failed or left:
+            end_marked(self.folder.name, left)
+        if process is not None:
+            process.poll()
+        self._process, self._failed = None, False
 
     def interrupt(self) -> None:
-        if self._process is not None and self._process.poll() is None:
-            self._process.terminate()
         self.wind_down(patience=2.0)
-
-
-def _caused(child: Failure, parent: Failure) -> bool:
-    """Whether the parent failed over this failure of a child, and not over one that the child survived."""
-    if child.kind != "exception" or parent.error == "SystemExit":
-        return bool(_CHILD_DIED.search(parent.error + parent.message))
-    return (
-        child.error in parent.error + parent.message
-        and headline(child.message) in parent.message + parent.traceback
-    )
 
 
 def _untraced(code: int | None, stack: tuple[Place, ...], out_of_memory: bool) -> Capture:

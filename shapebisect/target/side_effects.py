@@ -20,7 +20,7 @@ _HARMLESS = {
 
 
 def files_written(project: Path, noted: Iterable[str], since: float, ours: Path) -> list[Path]:
-    """What the probe saw opened for writing, and what changed in the project, as by a library or a command."""
+    """What the probe saw opened for writing, and whatever else changed in the project."""
     project, temporary = project.resolve(), Path(tempfile.gettempdir()).resolve()
     found = []
     for path in dict.fromkeys(
@@ -50,5 +50,8 @@ def _streams() -> list[os.stat_result]:
 
 def _files(project: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(project):
-        folders[:] = [] if "pyvenv.cfg" in files else [name for name in folders if name not in _HARMLESS]
+        if "pyvenv.cfg" in files or ".running" in files:  # an environment, or another run's result
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if name not in _HARMLESS]
         yield from (Path(folder, name) for name in files)

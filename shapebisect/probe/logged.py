@@ -1,0 +1,107 @@
+"""Decides whether a program that logged an exception, and later exits non-zero, exits over that exception.
+
+A frame keeps its last line after it has returned. So each frame that was running when the exception was
+logged can be asked, at the exit, whether the way that it ended follows from the place where it then stood.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+import traceback
+from typing import Any, Callable, Iterable
+
+from .places import USER, Places, frames_above
+
+
+def on_formatting(note: Callable[[Exception], None]) -> None:
+    """Whoever logs or relays an exception formats it first: a logger, Hydra, a worker, a spawned rank."""
+    describe = traceback.TracebackException.__init__
+
+    def noting(it: Any, exc_type: Any, exc_value: Any, *args: Any, **kwargs: Any) -> None:
+        describe(it, exc_type, exc_value, *args, **kwargs)
+        if kwargs.get("_seen") is None and isinstance(exc_value, Exception):  # not one of its causes
+            note(exc_value)
+
+    traceback.TracebackException.__init__ = noting  # type: ignore[method-assign,assignment]
+
+
+class Logged:
+    def __init__(self, error: Exception, places: Places, progress: int) -> None:
+        self.error, self._places, self._progress = error, places, progress
+        catcher = error.__traceback__.tb_frame if error.__traceback__ else sys._getframe()
+        self._stood = [
+            (frame, frame.f_lineno)
+            for frame, _ in reversed(frames_above(catcher))
+            if places[frame.f_code.co_filename] == USER
+        ]
+
+    def explains_exit(self, progress: int) -> bool:
+        flags: set[str] = set()
+        follows = True
+        for frame, line in self._stood:
+            if frame.f_lineno == line:
+                continue
+            try:
+                tree = ast.parse(self._places.text(self._places.source_of(frame.f_code)[0]))
+            except (SyntaxError, ValueError):
+                return False
+            then, last = _around(tree, line), _around(tree, frame.f_lineno or line)
+            if not then or not last:
+                return False
+            handlers = [node for node in then if isinstance(node, ast.ExceptHandler)]
+            assigned = _assigned(handlers[-1] if handlers else then[-1])
+            reads = _deciding_names(last, then)
+            passed_on = bool(reads & assigned) or _in_same_statement(then, last)
+            at_once = progress == self._progress and _comes_next(tree, then, last)
+            follows = bool(reads & flags) or (follows and (passed_on or at_once))
+            flags |= assigned if handlers else set()
+        return follows
+
+
+def _end(node: ast.AST) -> int:
+    return max(getattr(it, "end_lineno", None) or getattr(it, "lineno", 0) for it in ast.walk(node))
+
+
+def _around(tree: ast.AST, line: int) -> list[Any]:
+    """The statements and handlers that hold a line, outermost first."""
+    kinds = (ast.stmt, ast.ExceptHandler)
+    return [node for node in ast.walk(tree) if isinstance(node, kinds) and node.lineno <= line <= _end(node)]
+
+
+def _names(nodes: Iterable[ast.AST], context: type) -> set[str]:
+    return {
+        it.id if isinstance(it, ast.Name) else it.attr
+        for node in nodes
+        for it in ast.walk(node)
+        if isinstance(it, (ast.Name, ast.Attribute)) and isinstance(it.ctx, context)
+    }
+
+
+def _assigned(node: ast.AST) -> set[str]:
+    grown = [it.value for it in ast.walk(node) if isinstance(it, ast.Attribute) and it.attr == "append"]
+    return _names([node], ast.Store) | _names(grown, ast.Load) - {"self"}
+
+
+def _deciding_names(last: list[Any], then: list[Any]) -> set[str]:
+    tests = [node.test for node in last if isinstance(node, ast.If) and node not in then]
+    return _names([last[-1], *tests], ast.Load)
+
+
+def _in_same_statement(then: list[Any], last: list[Any]) -> bool:
+    """As in `if not main(): exit(1)`, or a handler's own `return 1`, which may pass through clean-up."""
+    if then[-1] in last or (last[-1] in then and isinstance(last[-1], ast.With)):
+        return True
+    handlers = [node for node in then if isinstance(node, ast.ExceptHandler)]
+    leaves = not handlers or any(isinstance(node, ast.Return) for node in ast.walk(handlers[-1]))
+    cleaning = [it for node in then if isinstance(node, ast.Try) and leaves for it in node.finalbody]
+    return any(node in last for node in [*handlers, *cleaning])
+
+
+def _comes_next(tree: ast.AST, then: list[Any], last: list[Any]) -> bool:
+    """As after a loop of retries: the end is unconditional, and no statement lies before it."""
+    before, after = [node for node in then if node not in last], [node for node in last if node not in then]
+    if not before or len(after) != 1:
+        return False
+    between = range(_end(before[0]) + 1, after[0].lineno)
+    return not any(isinstance(node, ast.stmt) and node.lineno in between for node in ast.walk(tree))
