@@ -19,6 +19,8 @@ from shapebisect.target.processes import Guarded
 
 # Without -P, a `typer.py` or `random.py` in the checkout would replace the tool's own import.
 _TOOL = [sys.executable, *(["-P"] if sys.version_info >= (3, 11) else []), "-m", "shapebisect"]
+# Most files of a job pass, and a runner that warms up beside each costs a second `import torch`.
+_EXPECTING_A_PASS = {"SHAPEBISECT_WARM_LATE": "1"}
 
 
 class Child:
@@ -35,7 +37,7 @@ class Child:
                 [*_TOOL, "reduce", target, "--out", str(self._folder), *options],
                 folder=self._scratch,
                 cwd=Path.cwd(),
-                env={},
+                env=_EXPECTING_A_PASS,
                 stdin=subprocess.DEVNULL,
                 stdout=log.fileno(),
                 stderr=log,
