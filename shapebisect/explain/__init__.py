@@ -17,11 +17,12 @@ def explained(report: Report, evidence: Evidence, trials: Trials | None) -> Repo
     """The report with its explanation. Without `trials`, only what was recorded is used."""
     results = experiment(evidence, report.repro, trials) if trials and report.repro else None
     evidence = replace(evidence, cure=results.cure if results else None)
+    blame = blame_for(evidence)
     return replace(
         report,
         passing=results.passing if results else None,
-        blame=blame_for(evidence),
-        lines=lines_of(evidence),
+        blame=blame,
+        lines=lines_of(evidence, blame),
         findings=(*findings_of(evidence), *(results.findings if results else ())),
         op=evidence.graph.title(evidence.fault) if evidence.fault else "",
     )

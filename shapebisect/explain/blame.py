@@ -3,11 +3,14 @@
 import re
 
 from shapebisect.explain.evidence import Evidence
+from shapebisect.model.graph import Graph
 from shapebisect.model.report import Blame
+from shapebisect.model.value import CONTIGUOUS
+from shapebisect.reduce.graph.shapes import TINY
 from shapebisect.render.script import spell
 
 _REFUSAL = re.compile(
-    r"too large|too big|not (yet )?implemented|Could not run '|does not currently support|not yet supported"
+    r"too large|too big|cannot exceed|not (yet )?implemented|Could not run '|does not currently support|not yet supported"
 )
 _WRONG_DTYPE = re.compile(r"not implemented for '?(Bool|Byte|Char|Short|Int|Long|Float|Double)\b")
 _UNSUPPORTED = re.compile(r"(?i)not support|unsupported")
@@ -32,6 +35,15 @@ def _named(party: str) -> str:
     return {"torch": "PyTorch", "user": "your own code"}.get(party, party)
 
 
+def _is_plain(graph: Graph) -> bool:
+    ordinary = ("float32", "float64", "int64", "bool")
+    tensors = all(
+        it.dtype in ordinary and it.layout == CONTIGUOUS and max((*(it.shape or ()), 0)) <= TINY
+        for it in graph.inputs
+    )
+    return tensors and not any(op.role == "wrapped" or op.regions for op in graph.ops)
+
+
 def wrong_result(evidence: Evidence) -> Blame | None:
     if evidence.failure.kind != "mismatch":
         return None
@@ -47,10 +59,21 @@ def wrong_result(evidence: Evidence) -> Blame | None:
                 inside[0].package,
                 "the backward that was written for this Function disagrees with its forward",
             )
+    if (
+        not contrast
+        and evidence.reduced
+        and evidence.failure.error != "GradcheckError"
+        and _is_plain(evidence.reduced)
+    ):
+        return Blame(
+            "user", "the two sides differ even on tiny, plain inputs, so they are different formulas"
+        )
     if not contrast:
         return Blame(
             "unclear", "the two sides are computed by different code, and either may be the wrong one"
         )
+    if contrast.kind == "repeat":
+        return Blame("user", "dropout is on, and draws other random numbers at each call")
     if contrast.kind == "training":
         return Blame("user", "one side runs in training mode and the other in eval mode")
     if contrast.kind == "keyword" and contrast.name not in _FAST_PATH_KEYWORDS:
@@ -121,6 +144,7 @@ def refusal(evidence: Evidence) -> Blame | None:
 def users_state(evidence: Evidence) -> Blame | None:
     if evidence.failure.phase != "backward":
         return None
+    fault = evidence.fault
     if evidence.writers:
         if evidence.writers[0].by_library and evidence.writers[0].role != "step":
             return Blame("unclear", "a library's in-place op changed a tensor that backward needed")
@@ -129,7 +153,9 @@ def users_state(evidence: Evidence) -> Blame | None:
         return Blame("user", "the checkpointed function does other work when it is run again")
     if "second time" in evidence.message:
         return Blame("user", "an earlier backward of yours had freed this part of the graph")
-    if evidence.trace.in_backward or (evidence.fault is not None and evidence.fault.package == "user"):
+    if evidence.trace.in_backward or (
+        fault is not None and (fault.package == "user" or fault.name == "register_hook")
+    ):
         return Blame("user", "the backward code that fails is your own")
     if any(words in evidence.message for words in _STATE_ERRORS) or "returned nan values" in evidence.message:
         return Blame("user", "autograd's own check did its job")
@@ -177,7 +203,7 @@ def input_check(evidence: Evidence) -> Blame | None:
         and failure.error == "NotImplementedError"
     ):
         return Blame("unclear", "the op says that it does not support this input")
-    if evidence.fault is None and not evidence.kept_lines:
+    if evidence.reduced is None and not evidence.kept_lines:
         return Blame("unclear", "no op was shown to fail alone")
     if evidence.fault is not None and evidence.fault.form == "assert":
         return Blame("user", "your own check fails")

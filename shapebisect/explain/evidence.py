@@ -68,6 +68,13 @@ class Evidence:
         return self.graph.by_id.get(number) or self.trace.graph.by_id.get(number)
 
     @property
+    def holds_body(self) -> bool:
+        """Whether the op at fault is the call of a compiled or transformed function, and not an op in it."""
+        fault = self.fault
+        whole = fault is not None and (self.trace.graph.build_of(fault) or fault).body is not None
+        return whole or (self.failure.phase == "compile" and self.trace.eager_error is None)
+
+    @property
     def raiser(self) -> Op | None:
         return self.trace.raiser
 

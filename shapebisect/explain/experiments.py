@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -12,12 +13,14 @@ from shapebisect.explain.variants import changes_to
 from shapebisect.model.graph import Contrast, Graph
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Variant
+from shapebisect.model.value import ONES, ZEROS
 from shapebisect.reduce.graph.oracle import difference
 from shapebisect.reduce.trials import OutOfTime, Trials
 from shapebisect.render.script import render
 from shapebisect.render.twin import reference_side
 
 MOST_RUNS = 50
+_OBJECTS_TO_VALUES = re.compile(r"(?i)zero|singular|positive|distribution|greater than|constraint|full rank")
 
 
 @dataclass
@@ -40,18 +43,17 @@ def experiment(evidence: Evidence, repro: Program, trials: Trials) -> Results:
 def _vary_graph(evidence: Evidence, graph: Graph, trials: Trials, results: Results) -> None:
     limits = []
     for change, finding in thresholds(graph) if not evidence.trace.largest else ():
-        if trials.run(render(change.graph).program).status == "passed":
+        if found := _first_passing([change], graph, evidence, trials):
             results.findings.append(finding)
-            limits.append(change)
+            limits += found
     results.findings += _against_float64(graph, trials)
     changes = _distinct(graph, changes_to(evidence, graph))
     tried: list[Change] = []
     is_empty = any(not value.numel for value in graph.inputs)
     passed = [] if graph.contrast or is_empty else limits[:1]
     while not passed and len(tried) < MOST_RUNS and (batch := list(islice(changes, trials.jobs))):
-        outcomes = trials.run_all([render(change.graph).program for change in batch])
         tried += batch
-        passed = [change for change, it in zip(batch, outcomes, strict=True) if it.status == "passed"][:1]
+        passed = _first_passing(batch, graph, evidence, trials)
     if not passed:
         aspects = ", ".join(dict.fromkeys(change.aspect for change in tried))
         if tried and evidence.failure.phase != "python":
@@ -63,9 +65,28 @@ def _vary_graph(evidence: Evidence, graph: Graph, trials: Trials, results: Resul
         results.findings.insert(0, f"Passes {cure.condition}.")
 
 
+def _first_passing(changes: list[Change], repro: Graph, evidence: Evidence, trials: Trials) -> list[Change]:
+    outcomes = trials.run_all([render(change.graph).program for change in changes])
+    for change, outcome in zip(changes, outcomes, strict=True):
+        if outcome.status == "passed":
+            return [change]
+        # Zeros were good enough to fail; once that is cured, the op may object to them.
+        if not evidence.failure.matches(outcome) and _OBJECTS_TO_VALUES.search(outcome.message):
+            still, cured = (trials.run(render(_without_zeros(it)).program) for it in (repro, change.graph))
+            if evidence.failure.matches(still) and cured.status == "passed":
+                condition = f"{change.condition}, with ones for the zeros"
+                return [replace(change, graph=_without_zeros(change.graph), condition=condition)]
+    return []
+
+
+def _without_zeros(graph: Graph) -> Graph:
+    zeros = [value for value in graph.inputs if value.fill == ZEROS and value.dtype != "bool"]
+    return graph.with_values(*(replace(value, fill=ONES) for value in zeros))
+
+
 def _against_float64(graph: Graph, trials: Trials) -> list[str]:
     """The size of a mismatch, beside the rounding error of the side that is taken to be right."""
-    if graph.contrast is None:
+    if graph.contrast is None or graph.contrast.kind in ("repeat", "training"):
         return []
     gap = difference(trials.run(render(graph).program))
     if graph.contrast.kind == "dtype":

@@ -24,6 +24,13 @@ def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
             continue
         index = definitions.wrong_gradient(evidence.failure)
         at = definitions.argument_index(op, index or 0)
+        checked_input = re.search(r"with respect to input (\d+)", evidence.message)
+        if checked_input and fault.body:
+            params = [
+                it for it in fault.body.params if isinstance(it, Ref) and graph.values[it.id].requires_grad
+            ]
+            wanted = params[int(checked_input[1]) :][:1]
+            index, at = (at, op.args.index(wanted[0])) if wanted and wanted[0] in op.args else (None, at)
         source = evidence.capture.sources.get(function.file, "")
         statements = definitions.gradient_statements(source, function.name, at)
         shapes = re.search(r"got (\[.*?\]) but expected shape compatible with (\[.*?\])", evidence.message)
@@ -34,7 +41,7 @@ def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
             flipped = shapes[1][1:-1].split(", ")[::-1] == shapes[2][1:-1].split(", ")
             why = f"{what} has shape {shapes[1]}, and must have {shapes[2]}" + ": it is transposed" * flipped
         elif index is not None:
-            why = f"{what} is not valid"
+            why = f"{what} {'differs from the numerical one' if checked else 'is not valid'}"
         else:
             why = f"`{function.name}.backward` returns its gradients here"
             statements = statements if checked else statements[-1:]
@@ -42,6 +49,28 @@ def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
             yield Clue(
                 95 - rank, place_in(evidence, function.file, statement.lineno), "returns it" if rank else why
             )
+
+
+def parameter_at_fault(evidence: Evidence) -> Iterator[Clue]:
+    """For an optimizer that raises: the one parameter that the repro needs."""
+    fault, reduced, graph = evidence.fault, evidence.reduced, evidence.trace.graph
+    if fault is None or fault.role != "step" or reduced is None or evidence.failure.kind != "exception":
+        return
+    build = graph.build_of(fault)
+    yield Clue(70, build.place if build else None, f"builds this `{graph.short_title(build or fault)}`")
+    for value in (
+        graph.values[it.id] for it in reduced.reads(reduced.by_id[fault.id])[:1] if it.id in graph.values
+    ):
+        gradient = graph.values.get(value.gradient or 0)
+        odd = gradient is not None and (gradient.sparse or gradient.dtype != value.dtype)
+        kind = (
+            f", whose gradient is {'sparse' if gradient.sparse else gradient.dtype}"
+            if gradient and odd
+            else ""
+        )
+        yield Clue(
+            85 if odd else 45, place_of(value), f"makes {evidence.name(value)}{kind}; the step fails on it"
+        )
 
 
 def users_code_in_backward(evidence: Evidence) -> Iterator[Clue]:

@@ -1,11 +1,13 @@
 """Ranks the clues that the rules find, and names at most five lines."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from shapebisect.explain import gradients, numbers, shapes, text
 from shapebisect.explain.evidence import Clue, Evidence
 from shapebisect.model.failure import Place
-from shapebisect.model.report import Line
+from shapebisect.model.report import Blame, Line
+from shapebisect.render.script import spell
 
 MOST_LINES = 5
 Rule = Callable[[Evidence], Iterator[Clue]]
@@ -34,12 +36,20 @@ def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
         why = f"{op} gives the result that differs" if fault.role != "check" else "the check that fails"
     elif failure.kind == "nan":
         why = f"the NaN is born in {'the backward of ' * (failure.phase == 'backward')}{op}"
+    elif fault.name == "register_hook":
+        why = "the hook that is registered here fails in backward"
     elif evidence.in_backward:
         why = f"the backward of {op} is the one that fails"
     else:
         does = {"signal": "dies", "hang": "is stuck"}.get(failure.kind, "raises")
         why = f"{op} {does}" + (f", given {given}" if given else " here")
     yield Clue(80 if evidence.in_backward or failure.kind != "exception" else 50, fault.place, why)
+    build = (
+        evidence.trace.graph.build_of(fault) if fault.role == "layer" and not evidence.in_backward else None
+    )
+    if build is not None and failure.kind == "exception" and build.args:
+        sizes = ", ".join(spell(arg) for arg in build.args)
+        yield Clue(35, build.place, f"builds it as {evidence.trace.graph.short_title(build)}({sizes})")
     passed_from = {call.stack[1] for call in evidence.trace.earlier if len(call.stack) > 1}
     for caller in fault.stack[1:2]:
         if passed_from and caller not in passed_from:
@@ -60,12 +70,14 @@ def _hands_something_over(call: Place) -> bool:
 def what_the_repro_needs(evidence: Evidence) -> Iterator[Clue]:
     """An op that the reduction could not remove is part of the cause."""
     reduced = evidence.reduced
-    # When the compiler fails, the ops that remain inside say more than the call of the function does.
-    inside = 85 if evidence.failure.phase == "compile" or evidence.failure.kind == "mismatch" else 15
-    for op in (evidence.trace.graph.by_id.get(it.id) for it in (reduced.ops if reduced else ())):
-        if op and op.role not in ("backward", "check") and (op.role != "build" or op.body):
-            what = "call" if op.role == "wrapped" else f"`{evidence.trace.graph.short_title(op)}`"
-            yield Clue(inside if op.scope else 20, op.place, f"the repro needs this {what}")
+    # When a compiler or a transform fails, the ops that remain inside say more than its call does.
+    graph = evidence.trace.graph
+    inside = 85 if evidence.holds_body else 15
+    kept = [op for op in reduced.ops if op.stack] if reduced else []
+    for op in (op for op in kept if op.role not in ("backward", "check") and (op.role != "build" or op.body)):
+        what = "call" if op.role == "wrapped" else f"`{graph.short_title(graph.by_id[op.id])}`"
+        calls = (graph.build_of(op) or op).body is not None
+        yield Clue(inside if op.scope and not calls else 20, op.place, f"the repro needs this {what}")
     for place in evidence.kept_lines[::-1]:
         if ".backward(" not in place.text and not evidence.trace.graph.ops:
             yield Clue(20, place, "the repro needs this line")
@@ -73,15 +85,18 @@ def what_the_repro_needs(evidence: Evidence) -> Iterator[Clue]:
 
 RULES: tuple[Rule, ...] = (
     text.missing_name,
+    text.scripted_line,
     gradients.wrong_gradient,
     gradients.changed_in_place,
     gradients.graph_used_twice,
     gradients.graph_broken,
     gradients.recomputed_differently,
+    gradients.parameter_at_fault,
     gradients.users_code_in_backward,
     numbers.index_out_of_range,
     numbers.not_finite,
     numbers.property_entered,
+    numbers.values_made,
     numbers.setting_differs,
     numbers.largest_tensors,
     shapes.short_last_batch,
@@ -93,10 +108,12 @@ RULES: tuple[Rule, ...] = (
 )
 
 
-def lines_of(evidence: Evidence) -> tuple[Line, ...]:
+def lines_of(evidence: Evidence, blame: Blame) -> tuple[Line, ...]:
     if evidence.failure.lost_a_peer:
         return ()
     clues = sorted((clue for rule in RULES for clue in rule(evidence)), key=lambda clue: -clue.rank)
+    if blame.party not in ("user", "unclear") and not evidence.holds_body:
+        clues = [*islice(where_it_fails(evidence), 1), *clues]  # nothing of the user's is wrong
     lines: dict[str, Line] = {}
     for clue in clues:
         if clue.place is not None and (clue.rank > 1 or not lines):

@@ -133,13 +133,34 @@ def property_entered(evidence: Evidence) -> Iterator[Clue]:
     what, has = tests[cure.aspect]
     entry = entry_of(graph, value, has)
     maker = graph.makers.get(entry.id)
-    rank = 70 if evidence.in_backward else 85
+    rank = 70 if evidence.in_backward and not (evidence.fault and evidence.fault.body) else 85
     if entry.batch is not None and entry.batch.item is not None:
         yield Clue(rank, entry.batch.item, f"{what} enters here, with the dataset's items")
     elif maker is not None or entry.stack:
         title = graph.short_title(maker) if maker else ""
         how = ", from numpy" if title == "from_numpy" else f", through `{title}`" if title else ""
         yield Clue(rank, place_of(entry), f"{what} enters here{how}")
+
+
+def values_made(evidence: Evidence) -> Iterator[Clue]:
+    """Where each operand was made; with its range, and higher, if other values make the repro pass."""
+    cure, fault = evidence.cure, evidence.fault
+    if fault is None or evidence.failure.kind == "mismatch":
+        return
+    for value in evidence.operands[:3]:
+        name = evidence.name(value, "an input")
+        if cure and cure.aspect == "value" and cure.value == value.id and value.range:
+            holds = f"from {value.range.low:.6g} to {value.range.high:.6g}"
+            entry = entry_of(evidence.graph, value, lambda it, value=value: it.range == value.range)  # type: ignore[misc]
+            yield Clue(78, place_of(entry), f"makes {name}, whose values go {holds}")
+        elif (
+            not evidence.in_backward
+            and value.owner is None
+            and cure is None
+            or cure
+            and cure.value == value.id
+        ):
+            yield Clue(30, place_of(value), f"makes {name}: {value.dtype}, of shape {value.shape}")
 
 
 def setting_differs(evidence: Evidence) -> Iterator[Clue]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from shapebisect.model.argument import Seq
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Batch, Value
 
@@ -54,7 +55,7 @@ def size_history(graph: Graph, value: Value, axis: int) -> tuple[list[Resize], V
             value, axis = same
             continue
         source, before = sources[0], sources[0].shape or ()
-        if len(before) != len(shape):
+        if len(before) != len(shape) or not _keeps_axes(graph, maker):
             break
         changes.append(Resize(maker, source, before[axis], shape[axis]))
         build = graph.build_of(maker)
@@ -62,6 +63,15 @@ def size_history(graph: Graph, value: Value, axis: int) -> tuple[list[Resize], V
             break
         value = source
     return changes, value
+
+
+def _keeps_axes(graph: Graph, op: Op) -> bool:
+    """Whether each axis of its result stands for the same axis of its first operand."""
+    if op.form == "getitem":
+        index = op.args[1]
+        parts = index.items if isinstance(index, Seq) and index.kind == "tuple" else (index,)
+        return not any(part is None or isinstance(part, int) for part in parts)
+    return graph.short_title(op) not in (*_SWAP_AXES, "view", "reshape", "einsum", "matmul", "@", "bmm", "mm")
 
 
 def _same_size(

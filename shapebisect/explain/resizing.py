@@ -46,7 +46,7 @@ def equal_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     for slot in sorted(found, key=lambda slot: (slot.owner not in built, slot.kind != "axis", -found[slot])):
         for size in distinct[:3]:
             if size != found[slot] and size <= 64 and found[slot]:
-                yield _described(graph, {slot: size}, ", so that the sizes are equal")
+                yield _described(graph, {slot: size}, ", so that the sizes are equal" * (slot.kind == "axis"))
 
 
 def other_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:

@@ -145,6 +145,9 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
                 yield Clue(
                     min(ceiling, 88), change.op.place, f"{came}, which rounds down; it grows back to {size:,}"
                 )
+            elif (build := graph.build_of(change.op)) and change.after in build.nodes:
+                sets = f"{evidence.called(change.op)} is built here to give size {change.after:,}"
+                yield Clue(min(ceiling, 65), build.place, sets + (f", which becomes {size:,}" if at else ""))
             elif not at:
                 yield Clue(60 if contrast else 40, change.op.place, came + contrast)
             elif at == len(changes) - 1 and any(_rounds_down(evidence, it) for it in changes):

@@ -1,6 +1,7 @@
 """Rules that read the user's source."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from shapebisect.explain.evidence import Clue, Evidence
@@ -26,6 +27,20 @@ def _literals(evidence: Evidence, text: str) -> list[Place]:
             if isinstance(it, ast.Constant) and it.value == text
         ]
     return found
+
+
+def scripted_line(evidence: Evidence) -> Iterator[Clue]:
+    """TorchScript's frames are in its message, and not in the traceback."""
+    failure = evidence.failure
+    frames = (
+        re.findall(r'File "(.*)", line (\d+), in ', failure.message)
+        if "TorchScript" in failure.message
+        else []
+    )
+    for file, line in frames[-1:]:
+        for key in evidence.capture.sources:
+            if file.replace("\\", "/").endswith("/" + key):
+                yield Clue(72, place_in(evidence, key, int(line)), "raises here, inside the scripted code")
 
 
 def missing_name(evidence: Evidence) -> Iterator[Clue]:

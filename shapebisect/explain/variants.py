@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from shapebisect.explain import resizing
 from shapebisect.explain.evidence import Change, Evidence
-from shapebisect.model.argument import Ref, Seq
+from shapebisect.model.argument import Arg, Call, Ref, Seq, Symbol
 from shapebisect.model.editing import passed_through, unwrapped
 from shapebisect.model.graph import Graph, Op
-from shapebisect.model.value import CONTIGUOUS, ONES, RAND, ZEROS, Fill, Value, is_inexact
+from shapebisect.model.value import CONTIGUOUS, ONES, RAND, RANDN, ZEROS, Fill, Value, is_inexact
 from shapebisect.reduce.graph import definitions, functions, plainness
 from shapebisect.reduce.graph.arguments import without_keywords
 from shapebisect.reduce.graph.dependence import changed_by
@@ -20,6 +20,8 @@ from shapebisect.render.twin import unfolded
 Variants = Callable[[Evidence, Graph], Iterator[Change]]
 _HIDES = (
     "retain_graph",
+    "check_nan",
+    "fullgraph",
     "allow_unused",
     "equal_nan",
     "validate_args",
@@ -44,6 +46,7 @@ def same_setting(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         "regions": f"outside `{', '.join(map(spell, regions))}`",
         "training": "when both sides are in eval mode",
         "layout": f"when {_name(graph, contrast.subject)} is contiguous",
+        "repeat": "when its dropout is off",
         "dtype": "in float64",
         "device": "on cpu",
         "compile": "without torch.compile",
@@ -80,10 +83,15 @@ def detached(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             for value in dict.fromkeys(op.inputs)
             if value in before and graph.values[value].shape is not None
         ]
-        changed = graph
-        for value in crossing:
-            changed = passed_through(changed, value, changed.by_id[op.id], "detach")
-        if crossing and op.role != "backward":
+        for methods in (
+            (["detach"], ["requires_grad_", "detach"]) if crossing and op.role != "backward" else ()
+        ):
+            changed = graph
+            for value in crossing:
+                user = changed.by_id[op.id]
+                for method in methods:
+                    changed = passed_through(changed, value, user, method)
+                    user = changed.ops[changed.ops.index(changed.by_id[user.id]) - 1]
             yield Change(
                 changed, f"when {_name(graph, crossing[0])} is detached after the first backward", "detach"
             )
@@ -136,8 +144,13 @@ def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
 
 
 def any_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    for value in graph.inputs if evidence.failure.kind not in ("nan", "mismatch") else ():
-        fills = {"ones": ONES, "zeros": ZEROS} | ({"random numbers": RAND} if is_inexact(value.dtype) else {})
+    # One more random input would change what the others draw.
+    can_draw = not any(value.fill in (RAND, RANDN) for value in graph.inputs)
+    inputs = sorted(graph.inputs, key=lambda value: value.fill in (ZEROS, ONES))
+    for value in inputs if evidence.failure.kind not in ("nan", "mismatch") else ():
+        fills = {"ones": ONES, "zeros": ZEROS} | (
+            {"random numbers": RAND} if is_inexact(value.dtype) and can_draw else {}
+        )
         for words, fill in fills.items():
             if fill != value.fill:
                 changed = graph.with_value(value.id, fill=fill)
@@ -156,6 +169,28 @@ def separate_arguments(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             yield Change(
                 spread, f"when `{op.name}` is given separate arguments, not a {last.kind}", "spelling"
             )
+
+
+def advised_keyword(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    """A keyword argument that the error's own message recommends."""
+    message = evidence.failure.message
+    advice: list[tuple[str, Arg]] = [
+        (key, it == "True") for key, it in re.findall(r"(\w+)=(True|False)", message)
+    ]
+    advice += [(key, it) for it, key in re.findall(r"'(\w+)' (\w+) flag", message)]
+    for key, value in (pair for pair in advice if pair[0] not in _HIDES):
+        for op in (op for op in graph.ops if op.role == "build" or op.id == graph.fault):
+            yield Change(
+                graph.with_op(op.with_keyword(key, value)), f"with `{key}={spell(value)}`", "keyword"
+            )
+
+
+def number_as_tensor(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    op = graph.by_id[graph.raiser]
+    for at, arg in enumerate(op.args) if re.search(r"Tensor.*\b(int|float)\b", evidence.message) else ():
+        if type(arg) in (int, float):
+            args = (*op.args[:at], Call(Symbol("torch.tensor"), (arg,)), *op.args[at + 1 :])
+            yield Change(graph.with_op(replace(op, args=args)), f"when {arg} is given as a tensor", "type")
 
 
 def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
@@ -243,7 +278,10 @@ def nearest_name(evidence: Evidence, graph: Graph) -> Iterator[Change]:
 
 def changes_to(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     if graph.contrast is None and evidence.failure.kind == "mismatch":
-        return  # a check passes on many inputs for which its two formulas happen to agree
+        # Two formulas agree by chance on many inputs, so other sizes or values would show nothing.
+        yield from plain_tensors(evidence, graph)
+        yield from moved_grad(evidence, graph) if evidence.failure.error == "GradcheckError" else ()
+        return
     families: list[Variants] = [
         same_setting,
         nearest_name,
@@ -252,7 +290,7 @@ def changes_to(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         out_of_place,
         other_values,
     ]
-    families += [lighter_backend, plain_tensors, separate_arguments]
+    families += [lighter_backend, plain_tensors, separate_arguments, number_as_tensor, advised_keyword]
     # With a square weight, a transposed gradient has the right shape, and is still wrong.
     sized = [resizing.equal_sizes, resizing.other_sizes, resizing.other_ranks] * (
         not definitions.definitions_in(graph) or not evidence.in_backward

@@ -63,6 +63,7 @@ _SCRIPTED = re.compile(r"\AThe following operation failed in the TorchScript int
 _NUMBER = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
 _VARYING = [
     (re.compile(r"0x[0-9a-f]+"), "#"),
+    (re.compile(r"hook '[^']*'"), "hook"),
     (re.compile(r"(?:[A-Za-z]:)?(?:[/\\][\w.+-]+){2,}"), "<path>"),
     (re.compile(r"torch\.(?:cuda|mps)\."), "torch."),
     (re.compile(r"(?:tensor|FakeTensor)\(.*"), "tensor("),

@@ -14,6 +14,7 @@ Role = Literal[
     "", "layer", "function", "wrapped", "backward", "step", "zero_grad", "build", "source", "check"
 ]
 Keywords = tuple[tuple[str, Arg], ...]
+_CHANGE_STATE = ("backward", "step", "zero_grad", "wrapped")
 MAIN_GUARD = Symbol('__name__ == "__main__"', "")
 
 
@@ -88,9 +89,12 @@ class Op:
 
 @dataclass(frozen=True)
 class Contrast:
-    """The one setting in which the reference side of a mismatch differs from the graph as it stands."""
+    """The one setting in which the reference side of a mismatch differs from the graph as it stands.
 
-    kind: Literal["keyword", "regions", "training", "layout", "dtype", "device", "compile"]
+    With `repeat` there is none: the op is random, and differs from itself.
+    """
+
+    kind: Literal["keyword", "regions", "training", "layout", "dtype", "device", "compile", "repeat"]
     subject: int = 0
     """The op that has the keyword, or the value that has the layout."""
     name: str = ""
@@ -110,6 +114,8 @@ class Graph:
     """Ops that the failure's story needs, even if the error could be had without them."""
     switches: tuple[Arg, ...] = ()
     contrast: Contrast | None = None
+    compact: bool = False
+    """Ops that shared a line of the user's share one in the repro. It comes last: it hides values from the runner."""
     seeded: bool = False
     """Seed it even if nothing in it looks random."""
 
@@ -172,6 +178,8 @@ class Graph:
         if callee == Symbol("builtins.list", "builtins") and isinstance(op.args[0], Call):
             callee = op.args[0]
         while isinstance(callee, Member | Call):
+            if isinstance(callee, Call) and callee.args and isinstance(callee.args[0], Definition):
+                return callee.args[0].name
             callee = callee.owner if isinstance(callee, Member) else callee.callee
         if isinstance(callee, Symbol):
             return callee.text.removeprefix("builtins.") + (f".{op.name}" if op.form == "method" else "")
@@ -252,9 +260,7 @@ class Graph:
 
     def pruned(self) -> "Graph":
         """Without the ops and values that cannot bear on the failure."""
-        live = {
-            op.id for op in self.ops if op.id in self.kept or op.role in ("backward", "step", "zero_grad")
-        }
+        live = {op.id for op in self.ops if op.id in self.kept or op.role in _CHANGE_STATE}
         while True:
             live = self.ancestors(self.by_id[it] for it in live)
             ops = [self.by_id[it] for it in live]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from shapebisect.model.capture import Capture
 from shapebisect.pipeline.job import Best, Job
 from shapebisect.pipeline.runs import look_closer
-from shapebisect.reduce.graph import find_start, passes_for
+from shapebisect.reduce.graph import find_start, passes_for, prune_lifted_code
 from shapebisect.reduce.trials import OutOfTime
 
 CANDIDATE_SECONDS, COMPILE_SECONDS, HANG_SECONDS = 30.0, 300.0, 5.0
@@ -62,7 +62,10 @@ def _reduce_graph(job: Job) -> bool:
     job.start, job.reason = problem.best, ""
     if problem.best.contrast and problem.best.by_id[problem.best.fault].role == "step":
         job.capture = replace(capture, failure=replace(capture.failure, phase="optimizer"))
-    problem.run(passes_for(capture, problem.best))
+    prune_lifted_code(problem, capture.failure)
+    problem.run(passes_for(capture))
+    if capture.failure.kind != "hang":
+        problem.consider(replace(problem.best, compact=True))
     return True
 
 
@@ -74,6 +77,8 @@ def _reduce_source(job: Job) -> None:
         return
     from shapebisect.reduce.source import SourceProject, reduce_source
 
+    if capture.failure.kind != "hang":  # The first candidate is the whole program; the limit then falls.
+        job.trials.timeout = max(job.trials.timeout, job.options.budget)
     launch = job.launch
     cells = [key for key in capture.sources if "#" in key] if launch.kind in ("notebook", "capture") else []
     entry = (
@@ -92,7 +97,10 @@ def _reduce_source(job: Job) -> None:
         job.reason = "the reduced source still needs the project's own files"
         job.adopt(None)
     else:
-        job.reason = ""
+        compares = capture.failure.kind == "mismatch"
+        job.reason = (
+            "only what never ran was removed, as any other edit would change what is compared" * compares
+        )
         job.adopt(Best(found.program, None, tuple(found.places.values()), found.holds_user_data))
 
 

@@ -235,9 +235,10 @@ class _Writer:
         if op.renames:
             self.names |= dict.fromkeys(op.outputs, self.argument(op.args[0]))
         elif len(used) == 1 and self._is_inlined(op, used[0][0]):
-            self.names[used[0][0]] = (f"({text})" if op.form == "operator" else text) + self._indices(
-                used[0][1]
-            )
+            user = graph.users[used[0][0]][0]
+            is_argument = user.form == "call" or (user.form == "method" and user.args[0] != Ref(used[0][0]))
+            text = f"({text})" if op.form == "operator" and not is_argument else text
+            self.names[used[0][0]] = text + self._indices(used[0][1])
             self.pending.append(op.id)
             return
         elif used or op.role == "build":
@@ -258,11 +259,21 @@ class _Writer:
                 )
 
     def _is_inlined(self, op: Op, value: int) -> bool:
-        """An op that was added, and not recorded, joins the one statement that uses it."""
-        users = self.graph.users[value]
-        once = len(users) == 1 and users[0].inputs.count(value) == 1
-        added = op.was is None and not self.graph.values[value].name and not self._may_be_changed(op)
-        return once and added and users[0].regions == op.regions
+        """An op that was added, or a nameless part of a line, joins the one statement that uses it."""
+        graph = self.graph
+        user, *others = graph.users[value]
+        if others or user.inputs.count(value) > 1 or graph.values[value].name or self._may_be_changed(op):
+            return False
+        if (user.regions, user.scope) != (op.regions, op.scope) and not (
+            user.body and user.body.scope == op.scope
+        ):
+            return False
+        if op.was is None:
+            return True
+        between = graph.ops[graph.ops.index(op) : graph.ops.index(user) + 1] if graph.compact else ()
+        in_one_line = bool(between) and all(it.place == op.place and not it.writes for it in between)
+        apart = graph.fault == op.id or (user.id == graph.raiser and user.role != "check")
+        return in_one_line and not apart and op.role != "build"
 
     def _may_be_changed(self, op: Op) -> bool:
         """Whether its operand could be written before the statement that it would join."""
@@ -354,11 +365,7 @@ class _Writer:
                 owner = None if arg.id in self.names else self.graph.values[arg.id].owner
                 return self.names[arg.id] if owner is None else self._attribute(*owner)
             case Symbol():
-                if (
-                    arg.module
-                    and not _WITH_TORCH.match(arg.module)
-                    and not arg.module.startswith(_ALSO_WITH_TORCH)
-                ):
+                if arg.module and not _COMES_WITH_TORCH.fullmatch(arg.module):
                     self.modules.add(arg.module)
                     self.taken.add(arg.module.split(".")[0])
                 return arg.text.removeprefix("builtins.")

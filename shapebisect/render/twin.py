@@ -22,7 +22,9 @@ def reference_side(graph: Graph, contrast: Contrast) -> Graph:
                 replace(op, regions=contrast.regions) if op in ops else op for op in graph.ops
             )
         case "training":
-            return graph.with_ops(replace(op, training=not op.training) for op in graph.ops)
+            return graph.with_ops(
+                replace(op, training=not op.training) if op in ops else op for op in graph.ops
+            )
         case "compile":
             return next(filter(None, (unwrapped(graph, op) for op in ops)), graph)
         case "layout":
@@ -50,10 +52,20 @@ def _converted(graph: Graph, ops: list[Op], method: str) -> Graph:
     return graph
 
 
+def _not_random(op: Op) -> Op:
+    if op.role == "layer":
+        return replace(op, training=False)
+    return (
+        op.with_keyword("dropout_p", 0.0) if op.keyword("dropout_p") else op.with_keyword("training", False)
+    )
+
+
 def unfolded(graph: Graph, control: bool = False) -> Graph:
     """Both sides in one plain graph. The control has the reference on both sides, and must pass."""
     assert graph.contrast is not None
     reference = reference_side(graph, graph.contrast)
+    if control and graph.contrast.kind == "repeat":
+        reference = graph.with_ops(_not_random(op) if op.id == graph.fault else op for op in graph.ops)
     first = reference if control else graph
     check = first.by_id[graph.raiser]
     offset = max(first.next_id, reference.next_id)

@@ -38,7 +38,7 @@ class Tracer:
         self.layers = Layers(recorder, patches, session.places)
         self.training = Training(recorder, patches, session, self._new_step)
         self.loaders = Loaders(recorder, patches, session)
-        self.wrappers = Wrappers(recorder, patches, self.layers)
+        self.wrappers = Wrappers(recorder, patches, self.layers, self.training)
         for module, names in ONE_OP.items():
             for name in names:
                 patches.as_op(sys.modules[module], name, f"{module}.{name}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any
 
@@ -23,6 +24,7 @@ class Trail:
 
 
 def _follow(tensor: Tensor, maker: Any, before: list[Trail]) -> Trail | None:
+    tensor = tensor.detach()
     if not (tensor.is_floating_point() or tensor.is_complex()) or tensor.is_meta or tensor.is_sparse:
         return None
     try:
@@ -65,8 +67,9 @@ class CloseUp(Inspector, Watcher):
             value = self.recorder.tensors.value_of(tensor)
             # A weight changes under the optimizer unseen, so it is read at every use.
             if value.kept is None or (value.leaf and value.requires_grad):
-                self._keep(value, tensor)
-                value.trail = value.trail or _follow(tensor, value, [])
+                with contextlib.suppress(RuntimeError):  # not every kind of tensor can be copied
+                    self._keep(value, tensor)
+                    value.trail = value.trail or _follow(tensor, value, [])
 
     def after(self, op: Op, result: Any, noted: Any) -> None:
         before = [value.trail for value in inputs_of(op) if value.trail]

@@ -160,7 +160,13 @@ class Comparison(Inspector, Watcher):
             if error or (gross and not index and not share):
                 op.output = index
                 self._found(op, "forward", error or gross, _scale(right), kept)
-            if same is not None and output.requires_grad and right.requires_grad and not output.is_leaf:
+            if (
+                same is not None
+                and output.requires_grad
+                and right.requires_grad
+                and output._base is None
+                and not output.is_leaf
+            ):
                 replays = (same, same_dtype, wide)
                 output.register_hook(functools.partial(self._check_gradient, op, index, replays, kept, share))
 

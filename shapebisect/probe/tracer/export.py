@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..places import LIBRARY, USER, Places, line_of
-from .records import Body, Construct, Named, Op, Opaque, Value, inputs_of, values_in
+from .records import Body, Construct, Named, Op, Opaque, Statement, Value, inputs_of, values_in
 from .spelling import importable_name, package_of, spell, stored_names
 
 RECENT_STEPS, RECENT_OPS = 2, 1200
@@ -48,7 +48,8 @@ def relevant(window: list[Op], roots: list[Op], step: int) -> list[Op]:
             or any(value.storage in storages for value in values_in(op.writes))
         )
     ]
-    chosen = {op.id for op in (*recent, *needed, *effects)}
+    hooks = [op for op in window if op.target == "register_hook" and op.args[0].storage in storages]
+    chosen = {op.id for op in (*recent, *needed, *effects, *hooks)}
     in_window = {op.id for op in window}
     older = [op for op in needed if op.id not in in_window and op.role != "build"]
     return [*sorted(older, key=lambda op: op.id), *(op for op in window if op.id in chosen)]
@@ -120,9 +121,8 @@ class Exporter:
 
     def _name_results(self, op: Op) -> None:
         names, unpacked = stored_names(op.sites)
-        for name, result in zip(
-            names, op.result if unpacked and isinstance(op.result, tuple) else [op.result] * (not unpacked)
-        ):
+        results = [op.result] if not unpacked else op.result if isinstance(op.result, tuple) else []
+        for name, result in zip(names, results):
             values = values_in(result)
             for index, value in enumerate(values):
                 value.name = value.name or (name if len(values) == 1 else f"{name}{index}")
@@ -217,6 +217,8 @@ class Exporter:
             return {"ref": self.value(thing)}
         if isinstance(thing, Named):
             return {"symbol": thing, "module": _module_of(thing)}
+        if isinstance(thing, Statement):
+            return {"symbol": thing.text, "module": thing.module}
         if isinstance(thing, Opaque):
             return {"opaque": thing}
         if thing is None or type(thing) in (bool, int, float, str):

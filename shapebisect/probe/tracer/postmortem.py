@@ -60,7 +60,8 @@ class PostMortem:
         if failure["kind"] == "nan":
             self._find_nan()
         self._look_inside_compiled()
-        window = list(self.recorder.ops)
+        overflowed = len(self.recorder.ops) == self.recorder.ops.maxlen
+        window = sorted([*self.recorder.ops, *self.tracer.wrappers.hooks], key=lambda op: op.id)
         roots = [op for op in (self.fault, self.origin, self.raiser, *self.enclosing) if op is not None]
         self._name_from_variables()
         for op in relevant(window, roots, self.recorder.step):
@@ -81,7 +82,7 @@ class PostMortem:
             largest=self._largest_tensors(),
             recorded=self.recorder.recorded,
             dozed=self.recorder.dozing,
-            overflowed=len(window) == self.recorder.ops.maxlen,
+            overflowed=overflowed,
         )
         out = self.out
         trace = {
@@ -101,7 +102,8 @@ class PostMortem:
         raiser = self.fault = self.raiser
         phase = "python"
         if raiser is not None and raiser.form == "backward":
-            phase, self.fault = "backward", self.tracer.training.op_of_node(self.tracer.training.node)
+            training = self.tracer.training
+            phase, self.fault = "backward", training.hook or training.op_of_node(training.node)
             self.notes["in_backward"] = self.places.user_stack(self._sites_below(op_frames(self.frames)[-1]))
         elif raiser is not None and (
             inputs_of(raiser) or (raiser.form != "getitem" and self._names_torch(raiser))
@@ -233,15 +235,15 @@ class PostMortem:
                     if at_fault or tensor.numel() <= SMALL_ELEMENTS:
                         self.out.content(value, tensor)
                 elif at_fault and op.form == "optimizer" and tensor is not None:
-                    self._read_gradients(tensor)
+                    self._read_gradients(tensor, value)
 
-    def _read_gradients(self, optimizer: Any) -> None:
+    def _read_gradients(self, optimizer: Any, built: Value) -> None:
         tensors = self.recorder.tensors
-        for parameter in parameters_of(optimizer):
+        for parameter, value in zip(parameters_of(optimizer), built.built.args[0]):
             if parameter.grad is not None:
                 gradient = tensors.describe(parameter.grad)
                 self.out.content(gradient, parameter.grad, SMALL_ELEMENTS)
-                self.out.values[self.out.value(tensors.value_of(parameter))]["gradient"] = gradient.id
+                self.out.values[self.out.value(value)]["gradient"] = gradient.id
 
     def _earlier_calls(self, window: list[Op]) -> list[dict[str, Any]]:
         """The shapes with which the same line ran before, and passed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import time
 from collections import deque
@@ -21,14 +22,15 @@ from .tensors import ATOMS, Tensors
 
 push_mode, pop_mode = torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack
 
+DEBUG = bool(os.environ.get("SHAPEBISECT_DEBUG"))
 WINDOW = 8192
-DOZE_AFTER_OPS = 60_000
+DOZE_AFTER_OPS = 20_000
 DOZE_ABOVE_OPS_PER_SECOND = 4000
 """Recording an op takes about 25 µs, so above this rate it costs more than a tenth of the run."""
 
 ASSIGNMENTS = frozenset({"__setitem__", "__set__"})
 AUGMENTED = frozenset(name for name in dir(Tensor) if name[:3] == "__i" and f"__{name[3:]}" in dir(Tensor))
-EFFECTS = ASSIGNMENTS | {"register_hook", "retain_grad"}
+EFFECTS = ASSIGNMENTS | {"retain_grad"}
 VERDICTS = frozenset({"allclose", "equal", "__bool__"})
 SOURCES = frozenset({"tensor", "as_tensor", "asarray", "from_numpy", "new_tensor"})
 BACKWARDS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
@@ -52,8 +54,8 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         recorder = self.recorder
-        if func in BACKWARDS:
-            return recorder.backward(func, args, kwargs or {})
+        if func in recorder.special:
+            return recorder.special[func](func, args, kwargs or {})
         if _get_tracing_state() is not None:  # torch.jit.trace would record our own calls
             return func(*args, **(kwargs or {}))
         return recorder.run(func, "torch", func, args, kwargs or {})
@@ -66,6 +68,9 @@ class Recorder:
         self.mode = _Mode(self)
         self.sites = sites
         self.ticks = 0
+        self.last_tick = 0
+        """Where an earlier run died too badly to be captured; this one is captured just before."""
+        self.on_last_tick: Callable[[], None] = lambda: None
         self.recorded = 0
         self.step = 1
         self.scope = 0
@@ -73,7 +78,8 @@ class Recorder:
         self.inspector: Inspector | None = None
         self.verdict: Op | None = None
         """The last test of tensors that Python asked for, in case an `assert` then fails on it."""
-        self.backward: Callable[[Any, Any, Any], Any] = lambda func, args, kwargs: func(*args, **kwargs)
+        self.special: dict[Any, Callable[[Any, Any, Any], Any]] = {}
+        """Functions that are run by a handler of their own."""
         self._started = time.monotonic()
 
     def is_on(self) -> bool:
@@ -91,35 +97,44 @@ class Recorder:
             if change:
                 pop_mode() if on else push_mode(self.mode)
 
+    def tick(self) -> None:
+        self.ticks += 1
+        if self.ticks == self.last_tick:
+            self.on_last_tick()
+
     def run(self, call: Any, form: str, target: Any, args: Any, kwargs: Any, shown: Any = None) -> Any:
         """Make one call with the mode off, and record it; `shown` is (args, kwargs) as a repro has them.
 
         A failure is read from this frame's variables, so the recorder holds no exception and no input.
         """
-        self.ticks += 1
+        self.tick()
         inspector = self.inspector
         noted = inspector.before(call, form, args, kwargs) if inspector else None
         first = _get_sequence_nr()
         try:
             result = call(*args, **kwargs)
         except Exception:
-            args, kwargs = shown or (args, kwargs)
-            failed = self.begin(form, target, args, kwargs, sys._getframe(1))
-            self.ops.append(failed)
+            with contextlib.suppress(Exception):
+                args, kwargs = shown or (args, kwargs)
+                failed = self.begin(form, target, args, kwargs, sys._getframe(1))
+                self.ops.append(failed)
             raise
         if self.dozing:
             return result
         name = getattr(call, "__name__", "") if form in ("torch", "call") else ""
-        if form == "torch" and type(result) in _UNINTERESTING and name not in EFFECTS:
-            if name in VERDICTS:
+        try:
+            if form != "torch" or type(result) not in _UNINTERESTING or name in EFFECTS:
+                op = self._record(form, target, name, shown or (args, kwargs), result)
+                if op is not None:
+                    op.nodes = (first, _get_sequence_nr())
+                    if inspector:
+                        inspector.after(op, result, noted)
+            elif name in VERDICTS:
                 self.verdict = self.begin(form, target, args, kwargs, sys._getframe(1))
                 self.verdict.result = result
-            return result
-        op = self._record(form, target, name, shown or (args, kwargs), result)
-        if op is not None:
-            op.nodes = (first, _get_sequence_nr())
-            if inspector:
-                inspector.after(op, result, noted)
+        except Exception:  # an op that cannot be recorded leaves an input; the user's run must not fail on it
+            if DEBUG:
+                raise
         return result
 
     def begin(self, form: str, target: Any, args: Any, kwargs: Any, frame: Any) -> Op:
@@ -218,7 +233,7 @@ class Recorder:
         self.dozing = dozing
 
 
-_UNINTERESTING = ATOMS | {torch.Size, torch.layout}
+_UNINTERESTING = ATOMS | {torch.Size, torch.layout, torch.utils.hooks.RemovableHandle}
 
 
 def _aliases(target: Any, name: str, subject: Tensor, result: Tensor) -> bool:

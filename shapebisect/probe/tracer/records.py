@@ -88,6 +88,11 @@ class Named(str):
     """The dotted name of something importable."""
 
 
+class Statement:
+    def __init__(self, text: str, module: str) -> None:
+        self.text, self.module = text, module
+
+
 class Opaque(str):
     """The type of something that no repro can spell."""
 

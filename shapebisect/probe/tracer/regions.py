@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import sys
 from typing import Any, Iterator
 
 import torch
 from torch.autograd import forward_ad
 
-from .records import Construct, Named
+from .records import Construct, Named, Statement
 
 NO_GRAD = (Construct(Named("torch.no_grad")),)
 INFERENCE = (Construct(Named("torch.inference_mode")),)
@@ -68,9 +70,9 @@ _SWITCHES = (
 )
 
 
-def switches() -> list[Construct]:
+def switches() -> list[Any]:
     """The calls that would set torch's global switches as they stand now."""
-    calls = []
+    calls: list[Any] = []
     for getter, setter, default in _SWITCHES:
         with contextlib.suppress(AttributeError, RuntimeError):
             found: Any = torch
@@ -78,4 +80,8 @@ def switches() -> list[Construct]:
                 found = getattr(found, part)
             if found() != default:
                 calls.append(Construct(Named("torch." + setter), found()))
+    for name in ("torch._dynamo.config", "torch._inductor.config"):
+        with contextlib.suppress(Exception):
+            lines = sys.modules[name].codegen_config().splitlines()
+            calls += [Statement(line, name) for line in lines if re.fullmatch(r"[\w.]+ = [\w.]+", line)]
     return calls

@@ -56,7 +56,8 @@ class Tensors:
         value.alive = weakref.ref(tensor)
         if tensor.requires_grad:
             value.requires_grad = True
-            value.leaf = tensor.grad_fn is None
+            # Asking a view for its grad_fn builds one, and raises if it was made under no_grad.
+            value.leaf = tensor._base is None and tensor.is_leaf
         try:
             value.shape = tensor.shape
             value.stride = tensor.stride()

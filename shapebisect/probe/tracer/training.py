@@ -17,7 +17,7 @@ from torch.optim import Optimizer
 from ..places import USER
 from .layers import is_default
 from .patches import Patches, is_compiling
-from .recorder import Recorder
+from .recorder import BACKWARDS, Recorder
 from .records import Notes, Op, Value
 from .tensors import tensors_in
 
@@ -70,6 +70,8 @@ class Training:
         self.watcher = Watcher()
         self.node = -1
         """The sequence number of the autograd node that runs now, or that ran last."""
+        self.hook: Op | None = None
+        """The op that registered the tensor hook that has run since."""
         self.losses: deque[tuple[int, float]] = deque(maxlen=64)
         self.has_begun = False
         self._on_step = on_step
@@ -80,7 +82,7 @@ class Training:
         self._has_stepped = False
         self._scaled = False
         self._nan_streak = 0
-        recorder.backward = self._backward
+        recorder.special.update(dict.fromkeys(BACKWARDS, self._backward))
         patches.replace(Optimizer, "__init__", self._building)
         patches.replace(Optimizer, "profile_hook_step", lambda hook: lambda step: self._stepping(hook(step)))
         patches.replace(Optimizer, "zero_grad", self._zeroing, liftable=True)
@@ -91,14 +93,14 @@ class Training:
         return next((op for op in self.recorder.ops if op.nodes[0] <= number < op.nodes[1]), None)
 
     def _entering(self, number: int, gradients: Any) -> None:
-        self.node = number
-        self.recorder.ticks += 1
+        self.node, self.hook = number, None
+        self.recorder.tick()
 
     def _backward(self, func: Any, args: Any, kwargs: Any) -> Any:
         recorder = self.recorder
         if torch._C._are_functorch_transforms_active():
             return func(*args, **kwargs)
-        self.has_begun, self.node = True, -1
+        self.has_begun, self.node, self.hook = True, -1, None
         roots = tensors_in(args[0])
         accumulates = func is not torch.autograd.grad
         if accumulates and self.watches_nan:

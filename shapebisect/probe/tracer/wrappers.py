@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import sys
+from collections import deque
 from typing import Any, Iterator
 
 import torch
@@ -17,7 +19,9 @@ from .recorder import Recorder
 from .records import Body, Construct, Named, Op, Value
 from .regions import current_regions, reentered
 from .tensors import tensors_in
+from .training import Training
 
+MOST_HOOKS = 1024
 RECOMPUTING = -1
 """The scope of the ops that a checkpoint runs again in backward."""
 RETURN_A_FUNCTION = ("vmap", "grad", "grad_and_value", "jacrev", "jacfwd", "hessian")
@@ -42,12 +46,16 @@ class Compiled:
 
 
 class Wrappers:
-    def __init__(self, recorder: Recorder, patches: Patches, layers: Layers) -> None:
+    def __init__(self, recorder: Recorder, patches: Patches, layers: Layers, training: Training) -> None:
         self.recorder, self.patches, self.layers = recorder, patches, layers
+        self.training = training
+        self.hooks: deque[Op] = deque(maxlen=MOST_HOOKS)
+        """Kept apart from the window: a hook on a weight is registered once, and runs at every step."""
         self.called: list[Compiled] = []
         self.recomputing: Body | None = None
         self._in_eager = False
         self._scripted: dict[int, tuple[Any, Any]] = {}
+        recorder.special[torch.Tensor.register_hook] = self._hooking
         around_import("torch._dynamo", patches.lifted)
         patches.replace(torch, "compile", self._compiling)
         patches.replace(torch.autograd.Function, "apply", self._applying, liftable=True)
@@ -90,7 +98,7 @@ class Wrappers:
         try:
             with self._inside(body.scope):
                 result = function(*args, **kwargs)
-            body.result = tensors.freeze(_flat(result) if flat else result)
+            body.result = tensors.freeze(_flat(result) if flat and result is not None else result)
         finally:
             tensors.known.update((id(tensor), outer) for tensor, outer in zip(given, outside))
         return result
@@ -119,6 +127,25 @@ class Wrappers:
                 self.layers.opened -= 1
 
         return opening
+
+    def _hooking(self, register: Any, args: Any, kwargs: Any) -> Any:
+        tensor, hook = (*args, *kwargs.values())
+        if not inspect.isroutine(hook):
+            return register(tensor, hook)
+        body = self._new_body()
+        op = self.recorder.begin("method", "register_hook", (tensor, body), {}, sys._getframe(1))
+
+        @functools.wraps(hook)
+        def traced(gradient: Any) -> Any:
+            self.training.hook = op
+            if gradient is None or self.recorder.dozing or is_compiling():
+                return hook(gradient)
+            body.scope, body.result = self._new_body().scope, None
+            return self._trace(body, hook, (gradient,), {}, True)
+
+        handle = self.recorder.run(register, "torch", register, (tensor, traced), {}, (args, kwargs))
+        self.hooks.append(op)
+        return handle
 
     def _applying(self, apply: Any) -> Any:
         def applying(kind: Any, *args: Any, **kwargs: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from shapebisect.model.capture import Capture
+from shapebisect.model.failure import Failure
 from shapebisect.model.graph import Graph
 from shapebisect.reduce.graph import (
     arguments,
@@ -51,7 +52,13 @@ def find_start(capture: Capture, trials: Trials, on_best: Callable[[Graph], None
     return None
 
 
-def passes_for(capture: Capture, start: Graph) -> list[Pass]:
+def prune_lifted_code(problem: Problem[Graph], failure: Failure) -> None:
+    """This comes first: at tiny sizes the failure may outlive the line that causes it."""
+    if failure.kind not in ("nan", "mismatch"):  # there, any cut would make the result wrong in a new way
+        definitions.prune_definitions(problem, definitions.statements_at_fault(problem.best, failure))
+
+
+def passes_for(capture: Capture) -> list[Pass]:
     failure = capture.failure
     fills: Pass = partial(values.simplify_values, only_its_own=failure.kind == "nan")
     if capture.trace is not None and capture.trace.largest:  # smaller sizes would really be allocated
@@ -59,8 +66,6 @@ def passes_for(capture: Capture, start: Graph) -> list[Pass]:
     if failure.kind == "hang":  # each candidate that still hangs costs a whole timeout
         return [*STRUCTURE, fills, *COARSE, plainness.make_plain]
     passes = [*STRUCTURE, fills, *COARSE, *FINE, *POLISH]
-    if failure.kind not in ("nan", "mismatch"):  # there, any cut would make the result wrong in a new way
-        passes.append(
-            partial(definitions.prune_definitions, keep=definitions.statements_at_fault(start, failure))
-        )
+    if failure.error == "GradcheckError":  # in float32 any function fails it
+        passes.remove(plainness.make_plain)
     return passes

@@ -56,6 +56,7 @@ class GraphOracle:
             sum(len(value.shape or ()) for value in case.inputs),
             sum(map(_oddness, case.inputs)) + sum(not op.training for op in case.ops),
             sum(isinstance(region, Call) for op in case.ops for region in op.regions),
+            sum(abs(it.fill.number) for it in case.inputs if type(it.fill.number) is int),
             len(self.program(case).source),
         )
 
@@ -73,7 +74,10 @@ class GraphOracle:
         ):
             return False
         if case.contrast is None:
-            if not shares_its_inputs(case):
+            # Sizes of 1 make NaN of many formulas, and then any two differ.
+            if not shares_its_inputs(case) or (
+                found == math.inf and "difference: nan" not in self.failure.message
+            ):
                 return False
         elif self.trials.run(render(unfolded(case, control=True)).program).status != "passed":
             return False
@@ -108,16 +112,7 @@ class GraphOracle:
 
 def _oddness(value: Value) -> int:
     fill = value.fill
-    if fill.kind == "full":
-        odd = (
-            0
-            if fill == ZEROS
-            else 1
-            if fill == ONES
-            else 3 + (abs(fill.number) if type(fill.number) is int else 1)
-        )
-    else:
-        odd = 2 if fill.kind != "data" else 3
+    odd = 0 if fill == ZEROS else 1 if fill == ONES else {"full": 2, "data": 4}.get(fill.kind, 3)
     if fill.kind == "data" and "int" in value.dtype and value.numel <= 64:
         odd += sum(int(abs(number)) for number in value.numbers())
     plain = (
@@ -126,4 +121,4 @@ def _oddness(value: Value) -> int:
         value.device == "cpu",
         not value.sparse,
     )
-    return int(odd) + 4 * plain.count(False) + value.requires_grad + value.layout.gapped + (not value.leaf)
+    return odd + 4 * plain.count(False) + value.requires_grad + value.layout.gapped + (not value.leaf)

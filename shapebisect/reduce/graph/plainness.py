@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shapebisect.model.argument import Arg, Call
-from shapebisect.model.graph import Graph
+from shapebisect.model.graph import MAIN_GUARD, Graph
 from shapebisect.model.value import CONTIGUOUS, RANDN, Value, is_inexact
 from shapebisect.reduce.graph.sides import one_sided
 from shapebisect.reduce.problem import Problem
@@ -14,7 +14,7 @@ DEVICES = ("cuda", "mps", "xpu")
 
 def regions_of(graph: Graph) -> list[Arg]:
     found = [*graph.switches, *(region for op in graph.ops for region in op.regions)]
-    return list(dict.fromkeys(region for region in found if isinstance(region, Call)))
+    return list(dict.fromkeys(region for region in found if region != MAIN_GUARD))
 
 
 def without_region(graph: Graph, region: Arg) -> Graph:

@@ -63,7 +63,8 @@ def _read_by(graph: Graph, side: set[int], index: int) -> set[int]:
 def shares_its_inputs(graph: Graph) -> bool:
     """Whether the sides share an input, and nothing made up feeds just one of them."""
     shared = shared_inputs(graph)
-    if not shared:
+    sides = _sides(graph)
+    if shared is None or sides is None or not (shared or sides[0] & sides[1]):
         return False
     unknown = {value.id for value in graph.inputs if value.fill.kind in ("rand", "randn")}
     weights = {

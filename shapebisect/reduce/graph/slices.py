@@ -71,7 +71,7 @@ def _with_duals(graph: Graph) -> Graph:
 
 def with_backward(graph: Graph, root: int, before: int | None = None, gradient: Arg = None) -> Graph:
     """With a backward pass from a value, which is now what must raise."""
-    value, maker = graph.values[root], graph.makers[root]
+    value = graph.values[root]
     source: Arg = Ref(root)
     scalar = replace(value, shape=(), layout=CONTIGUOUS, fill=ONES)
     if value.shape is None:  # a packed sequence
@@ -80,7 +80,7 @@ def with_backward(graph: Graph, root: int, before: int | None = None, gradient: 
         )
         source = data.result
     if value.dual:
-        where = {"before": before, "like": value, "regions": maker.regions}
+        where = {"before": before, "like": value, "regions": graph.makers[root].regions}
         graph, both = with_added(graph, "call", f"{FORWARD_AD}.unpack_dual", source, **where)  # type: ignore[arg-type]
         graph, tangent = with_added(graph, "attribute", "tangent", both.result, called="change", **where)  # type: ignore[arg-type]
         graph, source = replace(graph, pinned=graph.pinned | {both.id, tangent.id}), tangent.result

@@ -13,6 +13,7 @@ from shapebisect.reduce.graph.plainness import on_cpu
 from shapebisect.reduce.graph.slices import can_spell, is_whole, sliced, with_backward
 from shapebisect.reduce.graph.twins import mismatch_starts
 
+MOST_CALLS = 32
 DEPTHS = (0, 1, 2, 4, 16, float("inf"))
 
 
@@ -39,11 +40,15 @@ def starts(capture: Capture) -> Iterator[Graph]:
 
 def opened(graph: Graph, raiser: Op | None = None) -> Graph:
     """With the ops of checkpointed and compiled functions in place of their calls."""
-    for op in [op for op in reversed(graph.ops) if op.role == "wrapped" and op is not raiser]:
+    for op in [op for op in reversed(graph.ops) if op.role == "wrapped" and not _calls_the_same(op, raiser)]:
         holder = op if op.body else graph.build_of(op)
         if op.id in graph.by_id and holder and holder.body and holder.body.result is not None:
             graph = unwrapped(graph, graph.by_id[op.id]) or graph
     return graph
+
+
+def _calls_the_same(op: Op, other: Op | None) -> bool:
+    return other is not None and (op is other or (isinstance(op.callee, Ref) and op.callee == other.callee))
 
 
 def _failure_starts(trace: Trace, message: str) -> Iterator[Graph]:
@@ -77,12 +82,18 @@ def _callers(graph: Graph, op: Op) -> list[Op]:
     return [call, *_callers(graph, call)]
 
 
+def _bodies(graph: Graph, ids: set[int]) -> set[int]:
+    scopes = {op.body.scope for it in ids if (op := graph.by_id[it]).body}
+    inside = {op.id for op in graph.ops if op.scope in scopes}
+    return inside | _bodies(graph, inside) if inside else inside
+
+
 def _around(graph: Graph, core: list[Op], depth: float, until: Op) -> set[int]:
     ids = graph.ancestors(core, depth)
     # A function is reduced from its whole body: its result must still come from its parameters.
-    scopes = {op.body.scope for it in ids if (op := graph.by_id[it]).body}
-    ids |= {op.id for op in graph.ops if op.scope in scopes}
+    ids |= _bodies(graph, ids)
     ids |= effects_on(graph, ids, until)
+    ids |= _bodies(graph, ids)
     if depth == DEPTHS[-1]:
         first = min(it for it in ids if graph.by_id[it].role != "build")
         passes = [
@@ -98,18 +109,30 @@ def _forward_starts(graph: Graph, fault: Op, raiser: Op, depth: float) -> Iterat
     # Without the ops of its own line, a failing `assert` would shrink to `assert False`.
     line = [graph.by_id[it] for it in graph.ancestors([raiser], 6)] if raiser.form == "assert" else []
     pinned = [op for op in line if op.place == raiser.place]
+    # A check of gradients is about the Functions that it runs.
+    pinned += [
+        op for op in graph.ops if op.role == "function" and fault.body and op.scope == fault.body.scope
+    ]
     core = [fault, raiser, *pinned]
     options = [core, core + _callers(graph, fault)] if fault.scope and fault is raiser else [core]
-    if raiser.role == "wrapped" and depth:
-        # A failure of a recompile needs the call that compiled first.
-        options += [[*core, op] for op in graph.ops if op.callee == raiser.callee and op.id < raiser.id][-1:]
+    if raiser.role == "wrapped" and not depth:
+        # A failure of a recompile needs the calls that compiled before.
+        calls = [op for op in graph.ops if op.callee == raiser.callee and op.id < raiser.id]
+        options += [core + calls[-1:], core + calls[:MOST_CALLS]] if calls else []
     for ops in options:
         piece = sliced(graph, _around(graph, ops, depth, raiser), fault, raiser)
-        yield replace(piece, pinned=frozenset(op.id for op in (*pinned, *ops[len(core) :])))
+        yield replace(
+            piece,
+            pinned=frozenset(
+                op.id for op in (*pinned, *(it for it in ops[len(core) :] if it.callee != raiser.callee))
+            ),
+        )
 
 
 def _root(graph: Graph, op: Op, raiser: Op) -> int | None:
     """The output of an op through which the failing backward reached it."""
+    if op.name == "register_hook":
+        return op.inputs[0]
     before = graph.ancestors([raiser])
     outputs = [it for it in op.outputs if graph.values[it].requires_grad or graph.values[it].dual]
     reached = [it for it in outputs if any(user.id in before for user in graph.users.get(it, ()))]
@@ -122,6 +145,8 @@ def _backward_starts(graph: Graph, fault: Op, raiser: Op, message: str, depth: f
     root = _root(graph, outer, raiser)
     writers = writers_after(graph, fault, raiser) if "inplace" in message else []
     pinned = frozenset(op.id for op in (*writers[:1], *callers))
+    if fault.name == "register_hook":  # the op in it that raised makes nothing that the hook returns
+        pinned |= {it for it in sorted(_bodies(graph, {fault.id}))[-1:] if not graph.by_id[it].outputs}
     crossed = crossing(graph, outer, raiser) if "second time" in message else None
     if root is not None and depth != DEPTHS[-1] and "second time" not in message:
         ids = _around(graph, [fault, *callers], depth, raiser)

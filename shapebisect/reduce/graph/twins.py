@@ -1,9 +1,10 @@
 """The starts for a mismatch: one op that disagrees with itself under one setting, else the whole check."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapebisect.model.argument import Ref, Seq, refs
+from shapebisect.model.argument import Ref, Seq, Symbol, refs
 from shapebisect.model.capture import Trace
 from shapebisect.model.editing import with_added
 from shapebisect.model.graph import Contrast, Graph, Keywords, Op
@@ -11,6 +12,8 @@ from shapebisect.model.value import CONTIGUOUS, Value
 from shapebisect.reduce.graph.sides import compared, side_of
 from shapebisect.reduce.graph.slices import is_whole, sliced
 
+_MODAL = re.compile(r"Dropout|BatchNorm|InstanceNorm|RReLU|Attention|Transformer|RNN|LSTM|GRU")
+ASSERT_CLOSE = "torch.testing.assert_close"
 MOST_HYPOTHESES, MOST_PARAMETERS = 24, 3
 LOOSE: Keywords = (("rtol", 0.05), ("atol", 0.01))
 """Against float64 or another device, a narrow dtype is never within the default tolerances."""
@@ -32,8 +35,21 @@ def mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
     for op, contrast in _differences(graph, left, right)[:MOST_HYPOTHESES]:
         yield from _twins(graph, op, contrast, "forward", tolerances)
     whole = sliced(graph, left | right | graph.ancestors([check]), check)
-    if is_whole(whole):
-        yield _with_equal_inputs_merged(whole)
+    if not is_whole(whole):
+        return
+    if check.form == "assert" and len(pairs) == 1:  # assert_close says by how much the sides differ
+        exact = graph.short_title(tester) == "equal"
+        given = dict(tester.kwargs) if graph.short_title(tester) == "allclose" else {}
+        limits = (
+            ("rtol", given.get("rtol", 0 if exact else 1e-5)),
+            ("atol", given.get("atol", 0 if exact else 1e-8)),
+        )
+        close = replace(
+            check, form="call", callee=Symbol(ASSERT_CLOSE), args=tuple(map(Ref, pairs[0])), kwargs=limits
+        )
+        if exact or graph.short_title(tester) == "allclose":
+            yield _with_equal_inputs_merged(whole.with_op(close))
+    yield _with_equal_inputs_merged(whole)
 
 
 def _references(graph: Graph, op: Op) -> Iterator[Contrast]:
@@ -69,7 +85,15 @@ def _differences(graph: Graph, left: set[int], right: set[int]) -> list[tuple[Op
     ):
         found["compile", op.place] = (op, Contrast("compile"))
     # Whole layers and steps have the most paths to choose from.
-    return sorted(found.values(), key=lambda pair: (not pair[0].role, -len(graph.reads(pair[0]))))
+    settings = sorted(found.values(), key=lambda pair: (not pair[0].role, -len(graph.reads(pair[0]))))
+    random = {op.place: op for op in graph.ops if op.id in left ^ right and _may_drop_out(graph, op)}
+    return settings + [(op, Contrast("repeat")) for op in random.values()]
+
+
+def _may_drop_out(graph: Graph, op: Op) -> bool:
+    if op.role == "layer":
+        return op.training and bool(_MODAL.search(graph.short_title(op)))
+    return "dropout" in graph.short_title(op) or bool(op.keyword("dropout_p"))
 
 
 def _settings(graph: Graph, one: Op, other: Op) -> Iterator[tuple[Op, Contrast]]:
@@ -77,10 +101,13 @@ def _settings(graph: Graph, one: Op, other: Op) -> Iterator[tuple[Op, Contrast]]
     if one.regions != other.regions:
         odd, plain = sorted((one, other), key=lambda op: -len(op.regions))
         yield odd, Contrast("regions", regions=plain.regions)
-    if one.training != other.training:
+    if one.training != other.training and _MODAL.search(graph.short_title(one)):
         yield (one if one.training else other), Contrast("training")
     for first, second in ((one, other), (other, one)):
-        for mine, theirs in ((first, second), (graph.build_of(first), graph.build_of(second))):
+        # A layer that was built twice would have other weights, and differ for that reason.
+        has_weights = first.role == "layer" and graph.values[first.inputs[0]].parts
+        builds = [] if has_weights else [(graph.build_of(first), graph.build_of(second))]
+        for mine, theirs in ((first, second), *builds):
             for key, value in mine.kwargs if mine and theirs else ():
                 assert mine is not None and theirs is not None
                 default = False if value is True else None
@@ -119,9 +146,7 @@ def _twins(graph: Graph, op: Op, contrast: Contrast, phase: str, tolerances: Key
 
 
 def _checked(graph: Graph, value: Value, contrast: Contrast, tolerances: Keywords) -> Graph:
-    graph, check = with_added(
-        graph, "call", "torch.testing.assert_close", Ref(value.id), role="check", kwargs=tolerances
-    )
+    graph, check = with_added(graph, "call", ASSERT_CLOSE, Ref(value.id), role="check", kwargs=tolerances)
     return replace(graph, raiser=check.id, contrast=contrast)
 
 

@@ -1,0 +1,31 @@
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from shapebisect.target.runner import open_runner
+from tests.lab import Lab
+
+
+@cache
+def has_gpu():
+    check = "import torch; raise SystemExit(not torch.cuda.is_available())"
+    return subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def lab_runner():
+    with open_runner(Path(sys.executable)) as runner:
+        yield runner
+
+
+@pytest.fixture
+def lab(lab_runner, tmp_path):
+    return Lab(lab_runner, tmp_path)

@@ -1,0 +1,265 @@
+"""Each rule on a program that is unlike any case of the corpus."""
+
+from tests.lab import code_of, first_line, said
+
+
+def test_a_layer_that_does_not_fit_is_named_where_it_was_built(lab):
+    report = lab.reduce("""
+        net = nn.ModuleDict()
+        net["mix"] = nn.Conv1d(5, 11, 3)
+        net["norm"] = nn.BatchNorm1d(13)
+        model = nn.Sequential(*net.values())
+        model(torch.randn(4, 5, 20))
+    """)
+    assert first_line(report) == 'net["norm"] = nn.BatchNorm1d(13)'
+    assert "built for 13" in said(report) and "11 would fit" in said(report)
+    assert report.blame.party == "user"
+
+
+def test_an_input_with_its_channels_last_is_not_blamed_on_the_layer(lab):
+    report = lab.reduce("""
+        conv = nn.Conv2d(3, 8, 3)
+        photos = torch.rand(2, 24, 20, 3)
+        conv(photos)
+    """)
+    assert first_line(report) == "conv(photos)"
+    assert "another axis" in said(report)
+
+
+def test_a_short_last_batch_points_at_the_loader(lab):
+    report = lab.reduce("""
+        rows = torch.utils.data.TensorDataset(torch.randn(21, 6, 3))
+        loader = torch.utils.data.DataLoader(rows, batch_size=8)
+        rnn = nn.GRU(3, 5, batch_first=True)
+        for (x,) in loader:
+            out, _ = rnn(x, torch.zeros(1, 8, 5))
+            out.sum().backward()
+    """)
+    assert first_line(report).startswith("loader =")
+    assert "step 3, the last batch, has 5 rows; the others had 8 (21 items)" in said(report)
+    assert "Suggestion: drop_last=True" in said(report)
+
+
+def test_a_size_is_followed_back_to_the_op_that_rounded_it(lab):
+    report = lab.reduce("""
+        signal = torch.randn(2, 4, 75)
+        coarse = F.avg_pool1d(signal, 2)
+        fine = F.interpolate(coarse.tanh(), scale_factor=2)
+        signal - fine
+    """)
+    assert first_line(report) == "coarse = F.avg_pool1d(signal, 2)"
+    assert "37 came from 75 through `avg_pool1d`" in said(report)
+
+
+def test_a_slice_that_ran_off_the_end(lab):
+    report = lab.reduce("""
+        table = torch.randn(50, 7)
+        tokens = torch.randn(64, 7)
+        positions = table[:64]
+        tokens * 2 + positions
+    """)
+    assert first_line(report) == "positions = table[:64]"
+    assert "asks for 64, and gets only 50" in said(report)
+
+
+def test_an_index_is_traced_to_its_dataset_item_through_a_subset(lab):
+    report = lab.reduce("""
+        class Ratings(torch.utils.data.Dataset):
+            def __len__(self):
+                return 40
+            def __getitem__(self, i):
+                return torch.tensor([i % 9, 77 if i == 31 else 2])
+        part = torch.utils.data.Subset(Ratings(), list(range(20, 40)))
+        for pair in torch.utils.data.DataLoader(part, batch_size=4):
+            torch.randn(9)[pair]
+    """)
+    assert "dataset item 31 gives 77; the valid range is 0 to 8" in report.lines[0].why
+    assert "in range" in report.passing.condition
+
+
+def test_a_head_with_too_few_classes(lab):
+    report = lab.reduce("""
+        head = nn.Linear(6, 10)
+        labels = torch.arange(1, 11)
+        F.nll_loss(head(torch.randn(10, 6)).log_softmax(1), labels)
+    """)
+    assert first_line(report) == "head = nn.Linear(6, 10)"
+    assert "11 would fit" in said(report)
+
+
+def test_a_dtype_is_followed_to_where_it_entered(lab):
+    report = lab.reduce("""
+        import numpy as np
+        raw = torch.from_numpy(np.ones((5, 3)))
+        scaled = (raw - 1) / 2
+        nn.Linear(3, 2)(scaled.relu())
+    """)
+    assert first_line(report).startswith("raw =")
+    assert "float64 enters here, from numpy" in said(report)
+    assert report.passing.condition == "when `x` is float32"
+
+
+def test_a_layout_is_followed_to_where_it_entered(lab):
+    report = lab.reduce("""
+        heads = torch.randn(2, 4, 6, 8)
+        merged = heads.transpose(1, 2)
+        scaled = merged * 0.5
+        scaled.view(2, 6, 32)
+    """)
+    assert first_line(report) == "merged = heads.transpose(1, 2)"
+    assert ".contiguous()" in report.passing.program.source
+
+
+def test_an_assignment_into_a_saved_tensor(lab):
+    report = lab.reduce("""
+        logits = torch.randn(4, 6, requires_grad=True)
+        gates = torch.sigmoid(logits)
+        gates[:, 0] = 1.0
+        (gates * 3).mean().backward()
+    """)
+    assert [line.place.text for line in report.lines[:2]] == [
+        "gates[:, 0] = 1.0",
+        "gates = torch.sigmoid(logits)",
+    ]
+    assert report.blame.party == "user"
+    assert "clone()" in report.passing.program.source
+
+
+def test_a_step_between_two_backward_passes_names_the_parameter(lab):
+    report = lab.reduce("""
+        critic = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))
+        optimizer = torch.optim.SGD(critic.parameters(), lr=0.1)
+        fake = torch.randn(5, 3, requires_grad=True)
+        score = critic(fake)
+        score.mean().backward(retain_graph=True)
+        optimizer.step()
+        (-score).mean().backward()
+    """)
+    assert first_line(report) == "optimizer.step()"
+    assert "`2.weight`" in report.lines[0].why
+    assert "retain_graph" not in report.passing.program.source
+
+
+def test_a_running_total_that_keeps_its_graph(lab):
+    report = lab.reduce("""
+        weight = torch.randn(3, requires_grad=True)
+        memory = torch.zeros(3)
+        for step in range(3):
+            memory = torch.tanh(memory + weight)
+            memory.square().sum().backward()
+    """)
+    assert first_line(report) == "memory = torch.tanh(memory + weight)"
+    assert "made in step 1 and used again in step 2" in said(report)
+    assert ".detach()" in report.passing.program.source
+    assert not any("backward()" in line.place.text for line in report.lines)
+
+
+def test_where_the_graph_to_the_weights_ends(lab):
+    report = lab.reduce("""
+        scores = nn.Linear(4, 3)(torch.randn(6, 4))
+        guess = scores.argmax(1)
+        loss = F.mse_loss(guess.float(), torch.ones(6))
+        loss.backward()
+    """)
+    assert first_line(report) == "guess = scores.argmax(1)"
+    assert report.blame.party == "user"
+
+
+def test_a_gradient_that_was_not_summed_over_a_broadcast(lab):
+    report = lab.reduce("""
+        class Shift(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, scale, x, offset):
+                return scale * x + offset
+            @staticmethod
+            def backward(ctx, grad):
+                for_offset = grad.sum(1)
+                return None, grad, for_offset
+        Shift.apply(2.0, torch.randn(5, 3), torch.zeros(3, requires_grad=True)).sum().backward()
+    """)
+    assert first_line(report) == "for_offset = grad.sum(1)"
+    assert "argument 3" in said(report) and "has shape [5], and must have [3]" in said(report)
+    assert "for_offset = grad.sum(1)" in report.repro.source
+    assert report.holds_user_source
+
+
+def test_a_hook_that_raises(lab):
+    report = lab.reduce("""
+        keep = torch.ones(7)
+        hidden = nn.Linear(2, 5)(torch.randn(3, 2))
+        def mask(grad):
+            return grad * keep
+        hidden.register_hook(mask)
+        hidden.exp().sum().backward()
+    """)
+    assert first_line(report) == "return grad * keep"
+    assert "register_hook" in report.repro.source and "Linear" not in report.repro.source
+    assert report.blame.party == "user"
+
+
+def test_a_missing_attribute(lab):
+    report = lab.reduce("""
+        layer = nn.Linear(2, 2)
+        layer.wieght.abs()
+    """)
+    assert "the nearest that exists is 'weight'" in said(report)
+    assert report.passing.condition == "with 'weight' in place of 'wieght'"
+
+
+def test_a_missing_key_is_said_to_be_plain_python(lab):
+    report = lab.reduce("""
+        FIELD = "lable"
+        try:
+            torch.ones(2) @ torch.ones(3)
+        except RuntimeError:
+            pass
+        sample = {"image": torch.ones(3), "label": 4}
+        sample[FIELD]
+    """)
+    assert first_line(report) == 'FIELD = "lable"'
+    assert report.failure.phase == "python"
+    assert "No tensor op failed" in said(report)
+    assert "@" not in report.repro.source
+
+
+def test_arguments_that_torch_cannot_parse(lab):
+    report = lab.reduce("""
+        left, right = torch.ones(4, 5), torch.ones(4, 6)
+        torch.cat(left, right)
+    """)
+    assert report.failure.error == "TypeError"
+    assert code_of(report.repro)[-1] == "torch.cat(left, right)"
+
+
+def test_a_value_outside_its_domain_is_shown_with_its_range(lab):
+    report = lab.reduce("""
+        weights = torch.tensor([0.5, -0.25, 0.75]) * 2
+        torch.multinomial(weights, 1)
+    """)
+    assert first_line(report).startswith("weights =")
+    assert "from -0.5 to 1.5" in said(report)
+
+
+def test_state_that_a_checkpoint_changes(lab):
+    report = lab.reduce("""
+        from torch.utils.checkpoint import checkpoint
+        cache = {}
+        def block(x):
+            keys = torch.cat([cache["keys"], x]) if cache else x
+            cache["keys"] = keys * 2
+            return keys.sin()
+        checkpoint(block, torch.ones(2, requires_grad=True), use_reentrant=False).sum().backward()
+    """)
+    assert first_line(report) == 'cache["keys"] = keys * 2'
+    assert report.blame.party == "user"
+
+
+def test_a_bug_in_compiled_code_that_eager_has_too_is_the_users(lab):
+    report = lab.reduce("""
+        head = nn.Linear(9, 2)
+        model = nn.Sequential(nn.Linear(4, 6), head)
+        torch.compile(model, backend="eager")(torch.randn(3, 4))
+    """)
+    assert report.blame.party == "user"
+    assert first_line(report) == "head = nn.Linear(9, 2)"
+    assert "fails without torch.compile too" in said(report)
