@@ -135,13 +135,14 @@ def _dtypes(scopes: Scopes) -> Edits:
     # The tensor whose dtype had to be spelled out is the odd one.
     for call in sorted(_tensors(scopes), key=lambda call: _option(call, "dtype") is None):
         now = dtype.value if (dtype := _option(call, "dtype")) else None
+        was = f", not {code(now).rpartition('.')[2]}" if now else ""
         for wanted in ("float32", "int64") if now else ("int64", "float64", "bool"):
             if dotted(now) != f"torch.{wanted}" and not (
                 _option(call, "requires_grad") and "float" not in wanted
             ):
                 yield (
                     _with_option(call, "dtype", f"torch.{wanted}"),
-                    f"when {_name(scopes, call)} is {wanted}",
+                    f"when {_name(scopes, call)} is {wanted}{was}",
                 )
         if device := _option(call, "device"):
             everywhere = [

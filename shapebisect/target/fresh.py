@@ -126,9 +126,10 @@ def native_backtrace(python: Path, program: Program, timeout: float) -> str:
     if not gdb or not real or real.error != "LookupError":
         return ""
     # The wrapper script, if it is one, sets up the environment; gdb then runs the real interpreter in it.
-    # Symbols are read at the crash, for the libraries on the stack alone: reading all takes many seconds.
+    # Symbols are read at the crash, and only where torch's frames are: reading all takes many seconds.
     settings = ["set debuginfod enabled off", "set auto-solib-add off", "set print frame-arguments none"]
-    steps = ["run", "sharedlibrary libc\\.|libc10|libtorch|libgomp|libstdc|cpython", f"bt {_NATIVE_FRAMES}"]
+    libraries = ("libc\\.so", "libc10", "libtorch", "libgomp", "libstdc", "libpython", "cpython")
+    steps = ["run", *(f"sharedlibrary {name}" for name in libraries), f"bt {_NATIVE_FRAMES}"]
     options = [word for step in settings for word in ("-iex", step)] + [w for s in steps for w in ("-ex", s)]
     command = [gdb, "-batch", "-nx", *options, "--args", real.message, "crash.py"]
     launcher = f"import os\nos.dup2(2, 1)\nos.execv({gdb!r}, {command!r})\n"
@@ -136,4 +137,12 @@ def native_backtrace(python: Path, program: Program, timeout: float) -> str:
     run = start_fresh(python, replace(program, source=launcher, files=files), timeout)
     run.wait()
     frames = re.findall(r"^#\d+ .*", run.stderr.partition("received signal")[2], re.M)
-    return "\n".join(re.sub(r"0x[0-9a-f]+ in |(?<= )\.{0,2}/\S*/", "", frame) for frame in frames)
+    return "\n".join(map(_short_frame, frames))
+
+
+def _short_frame(frame: str) -> str:
+    """Template arguments make one frame of the dispatcher a page long."""
+    frame, count = re.sub(r"0x[0-9a-f]+ in |(?<= )\.{0,2}/\S*/", "", frame), 1
+    while count:
+        frame, count = re.subn(r"<[^<>]*>", "", frame)
+    return frame

@@ -89,7 +89,7 @@ def test_a_project_becomes_the_few_lines_that_matter(reduce, runner):
     assert result.standalone and result.program.confined and not result.holds_user_data
     assert reduce.trials.count < 60
     assert reduce.published[-1] == result.program
-    assert passing(runner, result.program).condition == "when goal is float32"
+    assert passing(runner, result.program).condition == "when goal is float32, not float64"
     assert (
         reduce(HUBER, "RuntimeError", "Found dtype Double but expected Float", jobs=2, model=MODEL) == result
     )

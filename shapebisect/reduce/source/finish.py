@@ -1,42 +1,25 @@
 """The last steps: take the data along, drop seeds that do not matter, and put the imports first."""
 
 import dataclasses
-import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import libcst as cst
 
+from shapebisect.reduce.source.data import with_data
 from shapebisect.reduce.source.draft import Draft, is_seeding
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.render.syntax.tree import Change, Node, code, find, is_import
+from shapebisect.render.syntax.tree import code, find, is_import
 
-_MOST_BYTES, _MOST_FILES = 4 << 20, 200
 _OTHER_SEEDS = (11, 12, 13, 14, 15)
 
 
 def carry_data(problem: SourceProblem, cwd: Path) -> None:
-    """Copy the small files that the program still names into `data/`, so that it runs anywhere."""
+    """Take along the small files that the program still reads in the user's folders."""
     best = problem.best
     moves = [one for one in best.module.body if code(one).strip() == f"os.chdir({str(cwd)!r})"]
-    changes: dict[Node, Change] = dict.fromkeys(moves)
-    files = dict(best.files)
-    for literal in find(best.module, cst.SimpleString):
-        name = literal.evaluated_value
-        if not isinstance(name, str) or not name.strip("./") or best.scopes.statement(literal) in moves:
-            continue
-        if (moves or os.path.isabs(name)) and (found := _small_files(cwd / name)):
-            home = "data" if Path(name).name == "data" else f"data/{Path(name).name}"
-            inside = Path(os.path.normpath(name))
-            home = inside.as_posix() if inside.parts[0] == "data" else home
-            files.update({Path(home, relative).as_posix(): content for relative, content in found.items()})
-            changes[literal] = cst.SimpleString(repr(home + "/" * name.endswith("/")))
-    draft = best.edited(changes) if len(files) > len(best.files) else None
-    if (
-        draft
-        and sum(map(len, files.values())) <= _MOST_BYTES
-        and problem.prefer(dataclasses.replace(draft, files=tuple(files.items())))
-    ):
+    elsewhere = best.edited(dict.fromkeys(moves))
+    if elsewhere and problem.prefer(with_data(elsewhere, [cwd] if moves else [])):
         problem.tidy()
 
 
@@ -46,18 +29,6 @@ def drop_files(problem: SourceProblem) -> None:
 
 def _without_files(draft: Draft, chunk: Sequence[tuple[str, bytes]]) -> Draft:
     return dataclasses.replace(draft, files=tuple(file for file in draft.files if file not in chunk))
-
-
-def _small_files(path: Path) -> dict[str, bytes]:
-    found: list[Path] = []
-    try:
-        for file in [path] if path.is_file() else path.rglob("*"):
-            found += [file] * file.is_file()
-            if len(found) > _MOST_FILES or sum(one.stat().st_size for one in found) > _MOST_BYTES:
-                return {}
-        return {file.relative_to(path).as_posix(): file.read_bytes() for file in sorted(found)}
-    except (OSError, ValueError):
-        return {}
 
 
 def drop_seeds(problem: SourceProblem) -> None:

@@ -9,6 +9,7 @@ import libcst as cst
 
 from shapebisect.model.failure import Failure
 from shapebisect.model.outcome import Outcome
+from shapebisect.reduce.source.data import with_data
 from shapebisect.reduce.source.draft import FOR_EFFECT, Draft
 from shapebisect.reduce.source.problem import stack_of
 from shapebisect.reduce.source.project import SourceProject
@@ -29,21 +30,27 @@ _SEEDED = [
 def failing_start(
     project: SourceProject, linked: Linked, failure: Failure, trials: Trials
 ) -> tuple[Draft, Outcome] | None:
-    """It runs in an empty folder if it can; else in the user's, where it can read but not write."""
-    module, in_place = _with_imports_pinned(linked.module), False
+    module = _with_imports_pinned(linked.module)
     for seed in range(_MOST_SEEDS):
-        draft = _with_prelude(project, module, seed, in_place)
-        outcome = trials.run(draft.program)
-        if outcome.status in ("raised", "exited") and not seed and not _same(draft, outcome, failure, linked):
-            in_place = True
-            draft = _with_prelude(project, module, seed, in_place)
-        for start, outcome in _without_writes(draft, trials):
-            if _same(start, outcome, failure, linked):
-                return start, outcome
+        for draft in _settings(project, module, seed):
+            for start, outcome in _without_writes(draft, trials):
+                if _same(start, outcome, failure, linked):
+                    return start, outcome
+            if outcome.status not in ("raised", "exited"):
+                break
         # A program that does not seed itself may fail only with some seeds.
-        if outcome.status != "passed" or "seed" in linked.module.code:
+        if outcome.status != "passed" or "seed" in module.code:
             break
     return None
+
+
+def _settings(project: SourceProject, module: cst.Module, seed: int) -> Iterator[Draft]:
+    """In an empty folder; beside copies of the files that it names; in the user's folder, read-only."""
+    alone = _with_prelude(project, module, seed, in_place=False)
+    yield alone
+    if carried := with_data(alone, [project.cwd, (project.cwd / project.entry).parent]):
+        yield carried
+    yield _with_prelude(project, module, seed, in_place=True)
 
 
 def _with_imports_pinned(module: cst.Module) -> cst.Module:
