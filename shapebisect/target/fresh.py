@@ -137,7 +137,8 @@ def native_backtrace(python: Path, program: Program, timeout: float) -> str:
     run = start_fresh(python, replace(program, source=launcher, files=files), timeout)
     run.wait()
     frames = re.findall(r"^#\d+ .*", run.stderr.partition("received signal")[2], re.M)
-    return "\n".join(map(_short_frame, frames))
+    named = any("?? ()" not in frame for frame in frames)
+    return "\n".join(map(_short_frame, frames)) if named else ""
 
 
 def _short_frame(frame: str) -> str:

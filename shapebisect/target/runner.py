@@ -111,7 +111,9 @@ class WarmRunner:
         self._modules: dict[str, None] = {}
         self._lock = threading.RLock()
         self._server: _Server | None = None
-        self._running()
+        # Where most programs pass, as in CI, importing torch ahead of need only costs time.
+        if not os.environ.get("SHAPEBISECT_WARM_LATE"):
+            self._running()
 
     def __enter__(self) -> "WarmRunner":
         return self

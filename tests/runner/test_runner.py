@@ -195,3 +195,11 @@ def test_an_interpreter_without_torch_is_one_clear_line(tmp_path):
         pytest.raises(UserError, match="cannot import torch"),
     ):
         run(runner, "")
+
+
+def test_a_late_runner_starts_nothing_until_it_is_used(monkeypatch):
+    monkeypatch.setenv("SHAPEBISECT_WARM_LATE", "1")
+    before = psutil.Process().children()
+    with open_runner(PYTHON) as runner:
+        assert psutil.Process().children() == before
+        assert run(runner, "").status == "passed"
