@@ -13,6 +13,12 @@ _REFUSAL = re.compile(
     r"too large|too big|cannot exceed|not (yet )?implemented|Could not run '|does not currently support|not yet supported"
 )
 _WRONG_DTYPE = re.compile(r"not implemented for '?(Bool|Byte|Char|Short|Int|Long|Float|Double)\b")
+_FROM_A_BACKEND = re.compile(
+    r"MKL|DFTI|DNNL|could not (create|execute) a primitive|_STATUS_(INTERNAL|EXECUTION|BAD_PARAM|NOT_SUPPORTED)"
+    r"|CUFFT_|illegal memory access|invalid configuration argument|vector::|map::at|_M_range_check|bad_optional"
+    r"|[Pp]lease (report|file|open) (a|an) (bug|issue)"
+)
+_CHECK_ERRORS = ("ValueError", "TypeError", "RuntimeError", "KeyError", "IndexError")
 _UNSUPPORTED = re.compile(r"(?i)not support|unsupported")
 _STATE_ERRORS = (
     "second time",
@@ -121,6 +127,14 @@ def internal_assert(evidence: Evidence) -> Blame | None:
     return Blame(owner, f"the internal assert is in {_named(owner)}, whatever its message says of PyTorch")
 
 
+def leaked_error(evidence: Evidence) -> Blame | None:
+    if _FROM_A_BACKEND.search(evidence.message) and evidence.reduced is not None:
+        return Blame(
+            _owner(evidence), "an internal error leaked out, where the input should work or get a clear error"
+        )
+    return None
+
+
 def compiler(evidence: Evidence) -> Blame | None:
     if evidence.trace.eager_error is not None:
         return Blame("user", "the code fails without torch.compile too")
@@ -166,9 +180,8 @@ def backward_rejects(evidence: Evidence) -> Blame | None:
     if evidence.failure.phase != "backward":
         return None
     reduced = evidence.reduced
-    if reduced is None and (
-        evidence.capture.trace or not evidence.kept_lines or "inplace" in evidence.message
-    ):
+    shown_by_source = evidence.kept_lines and "inplace" not in evidence.message
+    if reduced is None and not (shown_by_source and (evidence.in_backward or not evidence.capture.trace)):
         return Blame("unclear", "it fails in backward, and no repro shows which op's backward is at fault")
     if evidence.capture.trace and not evidence.in_backward:
         return Blame("user", "backward's check of its arguments did its job")
@@ -184,8 +197,13 @@ def plain_python(evidence: Evidence) -> Blame | None:
     failure = evidence.failure
     if failure.phase != "python" and (evidence.fault is not None or failure.phase != "data"):
         return None
+    if evidence.capture.missing is not None and failure.stack and evidence.capture.missing.nearest:
+        return Blame("user", f"the {evidence.capture.missing.kind} that your code asks for does not exist")
     last_file = re.findall(r'^  File "(.*)", line', failure.traceback, re.M)[-1:]
     in_users_code = bool(failure.stack) and not any("-packages" in file for file in last_file)
+    on_purpose = re.search(r"^    raise \w.*\n(?!  File )", failure.traceback.rpartition("  File ")[2], re.M)
+    if on_purpose and failure.stack and not in_users_code and failure.error in _CHECK_ERRORS:
+        return Blame("user", "a library's check of what it was given did its job")
     if failure.error in ("SystemExit", "ImportError", "ModuleNotFoundError") or not (
         in_users_code or evidence.fault
     ):
@@ -220,6 +238,7 @@ def blame_for(evidence: Evidence) -> Blame:
         made_nan,
         died_or_hung,
         internal_assert,
+        leaked_error,
         compiler,
         refusal,
         users_state,

@@ -114,6 +114,8 @@ class Evidence:
         build = self.graph.build_of(op)
         path = self.graph.values[build.outputs[0]].path if build else ""
         title = self.graph.short_title(op)
+        if path.isdigit():
+            return f"`{title}` (layer {path})"
         return f"`{path}` ({title})" if path else f"`{title}`"
 
     @property

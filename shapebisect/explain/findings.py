@@ -1,6 +1,7 @@
 """What the recorded run says of the failure, beyond its lines."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from shapebisect.explain.evidence import Evidence
@@ -9,13 +10,22 @@ from shapebisect.explain.shapes import odd_one_out
 from shapebisect.model.value import Value, is_inexact
 from shapebisect.reduce.graph.functions import backend_of
 
-GROWTH = 1e6
-
 
 def no_tensors(evidence: Evidence) -> Iterator[str]:
     failure = evidence.failure
-    if failure.phase == "python" and failure.kind == "exception" and evidence.capture.trace:
+    if (
+        failure.phase == "python"
+        and failure.kind == "exception"
+        and evidence.capture.trace
+        and "state_dict" not in failure.message
+    ):
         yield "No tensor op failed: this is an ordinary Python error."
+
+
+def state_dict(evidence: Evidence) -> Iterator[str]:
+    pattern = r"size mismatch for (\S+): .*?Size\((\[.*?\])\).*?Size\((\[.*?\])\)"
+    for name, saved, built in re.findall(pattern, evidence.failure.message)[:3]:
+        yield f"`{name}` has shape {saved} in the state dict, and {built} in the model."
 
 
 def dataset_item(evidence: Evidence) -> Iterator[str]:
@@ -72,14 +82,11 @@ def _position(value: Value | None, phase: str) -> int | None:
 
 
 def divergence(evidence: Evidence) -> Iterator[str]:
-    losses = [(step, abs(loss)) for step, loss in evidence.trace.losses if math.isfinite(loss) and loss]
-    if evidence.failure.kind != "nan" or len(losses) < 2:
-        return
-    least = min(losses, key=lambda pair: pair[1])
-    if losses[-1][1] > GROWTH * least[1] and losses[-1][1] > GROWTH:
+    if evidence.trace.divergence is not None:
+        (first, least), (last, most) = evidence.trace.divergence
         yield (
-            f"The values grew step by step until they overflowed: the loss went from {least[1]:.3g} at step "
-            f"{least[0]:,} to {losses[-1][1]:.3g} at step {losses[-1][0]:,}. "
+            f"The values grew step by step{' until they overflowed' * (evidence.failure.kind == 'nan')}: the loss "
+            f"went from {least:.3g} at step {first:,} to {most:.3g} at step {last:,}. "
             "Suggestion: a lower learning rate, scaled inputs, or gradient clipping."
         )
 
@@ -116,6 +123,14 @@ def memory(evidence: Evidence) -> Iterator[str]:
 
 
 def findings_of(evidence: Evidence) -> Iterator[str]:
-    rules = (no_tensors, dataset_item, non_finite_operands, birth_of_nan, divergence, size_of_error)
+    rules = (
+        no_tensors,
+        state_dict,
+        dataset_item,
+        non_finite_operands,
+        birth_of_nan,
+        divergence,
+        size_of_error,
+    )
     for rule in (*rules, compilation, device, memory):
         yield from rule(evidence)

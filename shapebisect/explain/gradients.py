@@ -40,6 +40,11 @@ def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
         if shapes:
             flipped = shapes[1][1:-1].split(", ")[::-1] == shapes[2][1:-1].split(", ")
             why = f"{what} has shape {shapes[1]}, and must have {shapes[2]}" + ": it is transposed" * flipped
+        elif counts := definitions.gradient_counts(evidence.failure):
+            why = (
+                f"backward returns {counts[1]}, and must return {counts[0]}: one for each argument of forward"
+            )
+            statements = statements[-1:]
         elif index is not None:
             why = f"{what} {'differs from the numerical one' if checked else 'is not valid'}"
         else:

@@ -52,9 +52,9 @@ def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
         yield Clue(35, build.place, f"builds it as {evidence.trace.graph.short_title(build)}({sizes})")
     passed_from = {call.stack[1] for call in evidence.trace.earlier if len(call.stack) > 1}
     for caller in fault.stack[1:2]:
-        if passed_from and caller not in passed_from:
-            yield Clue(
-                70,
+        if passed_from and caller not in passed_from and not evidence.in_backward:
+            same = tuple(it.shape for it in evidence.operands) in (call.shapes for call in evidence.trace.earlier)
+            yield Clue(45 if same else 70,,
                 caller,
                 f"this call gives it {given}; it passed when called from {min(map(str, passed_from))}",
             )
@@ -77,6 +77,8 @@ def what_the_repro_needs(evidence: Evidence) -> Iterator[Clue]:
     for op in (op for op in kept if op.role not in ("backward", "check") and (op.role != "build" or op.body)):
         what = "call" if op.role == "wrapped" else f"`{graph.short_title(graph.by_id[op.id])}`"
         calls = (graph.build_of(op) or op).body is not None
+        if op.regions and evidence.cure and evidence.cure.aspect == "region":
+            yield Clue(86, op.place, f"{what} runs under `{spell(op.regions[-1])}`, which the failure needs")
         yield Clue(inside if op.scope and not calls else 20, op.place, f"the repro needs this {what}")
     for place in evidence.kept_lines[::-1]:
         if ".backward(" not in place.text and not evidence.trace.graph.ops:

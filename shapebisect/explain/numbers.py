@@ -87,11 +87,8 @@ def not_finite(evidence: Evidence) -> Iterator[Clue]:
     graph, trace, fault = evidence.graph, evidence.trace, evidence.fault
     if trace.came_with is not None:
         value = trace.graph.values[trace.came_with]
-        numbers = value.numbers()
-        position = next((at for at, number in enumerate(numbers) if number != number), None)
-        item = item_of(graph, value, position) if position is not None else None
-        if item is not None:
-            yield Clue(96, item[0].item or item[0].loader, f"dataset item {item[1]} holds NaN")
+        position = _first_nan(value)
+        yield from _item_with_nan(evidence, value)
         row = (
             f", in row {position // (value.numel // value.shape[0])}"
             if position is not None and value.shape
@@ -107,11 +104,32 @@ def not_finite(evidence: Evidence) -> Iterator[Clue]:
             trace.origin.place,
             f"{evidence.called(trace.origin)}: {what} the infinity that the NaN comes of",
         )
-    for value in evidence.operands if evidence.failure.kind == "exception" and fault else ():
-        if value.range and value.range.nans and fault is not None:
-            holders = [it for it in feeding(graph, fault) if it.range and it.range.nans and place_of(it)]
-            first = min(holders, key=lambda it: it.id, default=value)
-            yield Clue(75, place_of(first), "the earliest tensor that is known to hold NaN is made here")
+    tainted = [
+        it for it in evidence.operands if it.range and it.range.nans and evidence.failure.kind != "nan"
+    ]
+    if tainted and fault is not None:
+        first = min((it for it in feeding(graph, fault) if it.range and it.range.nans), key=lambda it: it.id)
+        yield from _item_with_nan(evidence, first)
+        yield Clue(75, place_of(first), "the earliest tensor that is known to hold NaN is made here")
+    steps = (
+        [op for op in trace.graph.ops if op.role == "step"]
+        if trace.divergence and (tainted or evidence.failure.kind == "nan")
+        else []
+    )
+    for build in filter(None, map(trace.graph.build_of, steps[-1:])):
+        rate = f" of {build.keyword('lr')}" if build.keyword("lr") else ""
+        yield Clue(92, build.place, f"the loss grew without bound under this optimizer's learning rate{rate}")
+
+
+def _first_nan(value: Value) -> int | None:
+    return next((at for at, number in enumerate(value.numbers()) if number != number), None)
+
+
+def _item_with_nan(evidence: Evidence, value: Value) -> Iterator[Clue]:
+    position = _first_nan(value)
+    item = item_of(evidence.graph, value, position) if position is not None else None
+    if item is not None and (value.batch or evidence.failure.kind == "nan"):
+        yield Clue(96, item[0].item or item[0].loader, f"dataset item {item[1]} holds NaN")
 
 
 def property_entered(evidence: Evidence) -> Iterator[Clue]:
@@ -122,6 +140,7 @@ def property_entered(evidence: Evidence) -> Iterator[Clue]:
         return
     tests: dict[str, tuple[str, Callable[[Value], bool]]] = {
         "dtype": (value.dtype, lambda it: it.dtype == value.dtype),
+        "rank": ("", lambda it: len(it.shape or ()) == len(value.shape or ())),
         "layout": ("the non-contiguous layout", lambda it: it.layout != CONTIGUOUS),
         "device": (
             f"the device {value.device}",
@@ -132,8 +151,12 @@ def property_entered(evidence: Evidence) -> Iterator[Clue]:
         return
     what, has = tests[cure.aspect]
     entry = entry_of(graph, value, has)
+    what = (
+        f"the shape {entry.shape}, of {len(entry.shape or ())} dimensions," if cure.aspect == "rank" else what
+    )
     maker = graph.makers.get(entry.id)
     rank = 70 if evidence.in_backward and not (evidence.fault and evidence.fault.body) else 85
+    rank = 60 if cure.aspect == "rank" else rank  # either operand's rank may be the one to change
     if entry.batch is not None and entry.batch.item is not None:
         yield Clue(rank, entry.batch.item, f"{what} enters here, with the dataset's items")
     elif maker is not None or entry.stack:
@@ -160,7 +183,8 @@ def values_made(evidence: Evidence) -> Iterator[Clue]:
             or cure
             and cure.value == value.id
         ):
-            yield Clue(30, place_of(value), f"makes {name}: {value.dtype}, of shape {value.shape}")
+            place = value.batch.item if value.batch and value.batch.item else place_of(value)
+            yield Clue(30, place, f"makes {name}: {value.dtype}, of shape {value.shape}")
 
 
 def setting_differs(evidence: Evidence) -> Iterator[Clue]:

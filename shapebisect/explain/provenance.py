@@ -54,7 +54,9 @@ def size_history(graph: Graph, value: Value, axis: int) -> tuple[list[Resize], V
         if same is not None:
             value, axis = same
             continue
-        source, before = sources[0], sources[0].shape or ()
+        joins = graph.short_title(maker) in ("cat", "concat", "concatenate")
+        source = max(sources, key=lambda it: it.numel) if joins else sources[0]
+        before = source.shape or ()
         if len(before) != len(shape) or not _keeps_axes(graph, maker):
             break
         changes.append(Resize(maker, source, before[axis], shape[axis]))

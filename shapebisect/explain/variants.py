@@ -1,5 +1,6 @@
 """Changes of one thing in a repro, the likeliest cure first. None of them only hides the bug."""
 
+import ast
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -72,6 +73,24 @@ def corrected_gradient(evidence: Evidence, graph: Graph) -> Iterator[Change]:
                     yield Change(fixed, f"when backward returns that gradient {how}", "gradient")
 
 
+def completed_gradients(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    for function in (
+        definitions.definitions_in(graph) if definitions.gradient_counts(evidence.failure) else ()
+    ):
+        for last in definitions.gradient_statements(function.source, function.name, 0)[-1:]:
+            text = ast.get_source_segment(function.source, last) or ""
+            returned = (
+                len(last.value.elts)
+                if isinstance(last, ast.Return) and isinstance(last.value, ast.Tuple)
+                else 1
+            )
+            missing = len(graph.by_id[graph.fault].args) - returned
+            head, _, tail = function.source.rpartition(text)
+            source = head + text.rstrip(",") + ", None" * missing + tail
+            fixed = definitions.redefined(graph, function, replace(function, source=source))
+            yield Change(fixed, "when backward returns None for each other argument", "gradient")
+
+
 def detached(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     first = next(
         (at for at, op in enumerate(graph.ops) if op.role == "backward" and op.id != graph.raiser), None
@@ -98,7 +117,7 @@ def detached(evidence: Evidence, graph: Graph) -> Iterator[Change]:
 
 
 def out_of_place(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    for op in (op for op in graph.ops if changed_by(graph, op)):
+    for op in (op for op in graph.ops if changed_by(graph, op) and evidence.failure.kind == "exception"):
         build = graph.build_of(op)
         if op.role == "step":
             later = graph.with_ops([*(it for it in graph.ops if it is not op), op])
@@ -123,6 +142,14 @@ def out_of_place(evidence: Evidence, graph: Graph) -> Iterator[Change]:
 
 def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     is_nan = evidence.failure.kind == "nan"
+    for op in graph.ops if is_nan else ():
+        if -math.inf in op.nodes:
+            finite = op.transformed(lambda arg: -1e9 if arg == -math.inf else arg)
+            yield Change(
+                graph.with_op(finite),
+                f"when `{graph.short_title(op)}` is given -1e9 in place of -inf",
+                "value",
+            )
     for value in graph.inputs:
         name, fill = _name(graph, value), value.fill
         if not is_inexact(value.dtype):
@@ -147,7 +174,9 @@ def any_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     # One more random input would change what the others draw.
     can_draw = not any(value.fill in (RAND, RANDN) for value in graph.inputs)
     inputs = sorted(graph.inputs, key=lambda value: value.fill in (ZEROS, ONES))
-    for value in inputs if evidence.failure.kind not in ("nan", "mismatch") else ():
+    for value in inputs if evidence.failure.kind != "mismatch" else ():
+        if evidence.failure.kind == "nan" and is_inexact(value.dtype):
+            continue  # a gradient of ones would only turn the NaN into an infinity
         fills = {"ones": ONES, "zeros": ZEROS} | (
             {"random numbers": RAND} if is_inexact(value.dtype) and can_draw else {}
         )
@@ -286,6 +315,7 @@ def changes_to(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         same_setting,
         nearest_name,
         corrected_gradient,
+        completed_gradients,
         detached,
         out_of_place,
         other_values,

@@ -1,5 +1,6 @@
 """What a recorded run left behind."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,6 +57,13 @@ class Trace:
     recorded: int = 0
     dozed: bool = False
     overflowed: bool = False
+
+    @property
+    def divergence(self) -> tuple[tuple[int, float], tuple[int, float]] | None:
+        """The step and size of the smallest recent loss and of the last, if it grew a millionfold between."""
+        losses = [(step, abs(loss)) for step, loss in self.losses if math.isfinite(loss) and loss]
+        least = min(losses, key=lambda pair: pair[1], default=None)
+        return (least, losses[-1]) if least and losses[-1][1] > 1e6 * max(least[1], 1) else None
 
 
 @dataclass(frozen=True)

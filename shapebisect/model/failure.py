@@ -62,7 +62,8 @@ _SCRIPTED = re.compile(r"\AThe following operation failed in the TorchScript int
 # A sign is kept: an index below zero is another mistake than one past the end.
 _NUMBER = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
 _VARYING = [
-    (re.compile(r"0x[0-9a-f]+"), "#"),
+    (re.compile(r"\b0x[0-9a-f]{6,}"), "#"),
+    (re.compile(r'in state_dict: ".*'), "in state_dict"),
     (re.compile(r"hook '[^']*'"), "hook"),
     (re.compile(r"(?:[A-Za-z]:)?(?:[/\\][\w.+-]+){2,}"), "<path>"),
     (re.compile(r"torch\.(?:cuda|mps)\."), "torch."),
@@ -76,8 +77,9 @@ def headline(message: str) -> str:
     """The line of a message that says what went wrong, without the wrapping of whoever relayed it."""
     message = _SCRIPTED.sub("", _RELAYED.sub("", message.strip()))
     lines = [line.strip() for line in message.splitlines() if line.strip()] or [""]
-    # "backend='inductor' raised:" only announces the line that follows it.
-    return " ".join(lines[:2]) if lines[0].endswith("raised:") else lines[0]
+    # A line that ends in a colon only announces the next, unless that is a dump of the values.
+    announces = lines[0].endswith(":") and not "".join(lines[1:2]).startswith(("tensor(", "Parameter "))
+    return " ".join(lines[: 1 + announces])
 
 
 def gist(message: str) -> str:

@@ -91,7 +91,7 @@ class _Writer:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.names: dict[int, str] = {}
-        self.modules = {"torch"}
+        self.modules: set[str] = set()
         self.definitions = {
             node.source: None for op in graph.ops for node in op.nodes if isinstance(node, Definition)
         }
@@ -125,7 +125,8 @@ class _Writer:
         return op.body is None and not any(value in self.graph.makers for value in op.inputs)
 
     def _header(self) -> list[str]:
-        imports = {f"import {module}" for module in self.modules}
+        uses_torch = self.graph.switches or any("torch." in code for code, _, _ in self.body)
+        imports = {f"import {module}" for module in (*self.modules, *["torch"] * bool(uses_torch))}
         blocks = []
         for source in self.definitions:
             lines = source.strip().splitlines()
@@ -135,7 +136,7 @@ class _Writer:
         return [
             *sorted(imports, key=lambda line: (line[0] == "f", line)),
             *blocks,
-            *[""] * (2 if blocks else 1),
+            *[""] * (2 if blocks else bool(imports)),
         ]
 
     def _is_random(self) -> bool:

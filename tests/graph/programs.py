@@ -1,6 +1,6 @@
 """Random programs over a few tensors of one shape, so that every statement is valid."""
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 
 QUICK = settings(
@@ -8,15 +8,14 @@ QUICK = settings(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.generate],  # shrinking a failure would take minutes
     suppress_health_check=list(HealthCheck),
 )
 NAMES = ("a", "b", "c")
-# A float literal's content is read when the run fails, so the program leaves `given` as it is.
 START = """
-given = torch.tensor([[0.5, -1.0, 2.0], [1.5, 0.25, -0.75], [3.0, 1.0, -2.0]])
-a = given.clone()
+a = torch.tensor([[0.5, -1.0, 2.0], [1.5, 0.25, -0.75], [3.0, 1.0, -2.0]])
 b = torch.arange(9.0).view(3, 3) / 7
-c = given[:1].expand(3, 3).abs()
+c = a[:1].expand(3, 3).abs()
 order = torch.tensor([2, 0, 1])
 """
 STATEMENTS = (

@@ -67,7 +67,7 @@ class CloseUp(Inspector, Watcher):
             value = self.recorder.tensors.value_of(tensor)
             # A weight changes under the optimizer unseen, so it is read at every use.
             if value.kept is None or (value.leaf and value.requires_grad):
-                with contextlib.suppress(RuntimeError):  # not every kind of tensor can be copied
+                with contextlib.suppress(RuntimeError, ValueError):  # not every kind of tensor can be copied
                     self._keep(value, tensor)
                     value.trail = value.trail or _follow(tensor, value, [])
 

@@ -156,6 +156,8 @@ class Comparison(Inspector, Watcher):
         share = SHARE_OF_SCALE[torch.bfloat16] if torch._C._is_any_autocast_enabled() else 0.0
         for index, output in enumerate(outputs):
             right = wide.outputs[index]
+            if not _is_inexact(output):
+                continue
             error = error_of(output, same_dtype.outputs[index], right, max(_scale(right), floor), share)
             if error or (gross and not index and not share):
                 op.output = index

@@ -10,7 +10,7 @@ from collections import deque
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Subset, dataloader, get_worker_info
+from torch.utils.data import DataLoader, Subset, TensorDataset, dataloader, get_worker_info
 from torch.utils.data._utils import collate, fetch
 
 from ..places import USER
@@ -108,8 +108,10 @@ class Loaders:
                         sampled.popleft()
                     indices = sampled.popleft() if sampled and getattr(iterator, "_in_order", True) else None
                     batch = Batch(facts, iterator._num_yielded, _unwrapped(iterator._dataset, indices)[1])
+                    sites = self.recorder.sites(sys._getframe(1))
                     for tensor in tensors_in(data):
-                        self.recorder.tensors.value_of(tensor).batch = batch
+                        value = self.recorder.tensors.value_of(tensor)
+                        value.batch, value.sites = batch, value.sites or sites
             return data
 
         return __next__
@@ -120,8 +122,12 @@ class Loaders:
                 self._armed = True
                 self.session.watch_for_crashes()  # a worker has just set handlers of its own
             facts = self._by_dataset.get(id(fetcher.dataset), {})
-            self.fetching = Batch(facts, 0, _unwrapped(fetcher.dataset, indices)[1])
-            data = get(fetcher, indices)
+            dataset, items = _unwrapped(fetcher.dataset, indices)
+            self.fetching = Batch(facts, 0, items)
+            # Rows of tensors have no history to tell, and recording each would cost more than fetching it.
+            is_dull = type(dataset) is TensorDataset and fetcher.collate_fn is collate.default_collate
+            with self.recorder.switched(self.recorder.is_on() and not is_dull):
+                data = get(fetcher, indices)
             self.fetching = None
             return data
 

@@ -22,9 +22,11 @@ from .tensors import ATOMS, Tensors
 
 push_mode, pop_mode = torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack
 
+LITERAL = 64
+"""Data that enters torch in so few elements is kept, as it may be a constant of the program."""
 DEBUG = bool(os.environ.get("SHAPEBISECT_DEBUG"))
 WINDOW = 8192
-DOZE_AFTER_OPS = 20_000
+DOZE_AFTER_OPS = 40_000
 DOZE_ABOVE_OPS_PER_SECOND = 4000
 """Recording an op takes about 25 µs, so above this rate it costs more than a tenth of the run."""
 
@@ -181,6 +183,8 @@ class Recorder:
                 after.storage, after.owner, after.batch = before.storage, before.owner, before.batch
         else:
             op.result = self.produce(op, result)
+            if op.role == "source" and op.result.kept is None and result.numel() <= LITERAL:
+                op.result.kept = result.detach().clone()
             if changed is not None:
                 op.writes = self.tensors.freeze(changed)
             elif (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from shapebisect.model.capture import Capture
-from shapebisect.model.failure import Failure
+from shapebisect.model.failure import Failure, headline
 from shapebisect.model.graph import Graph
 from shapebisect.reduce.graph import (
     arguments,
@@ -66,6 +66,9 @@ def passes_for(capture: Capture) -> list[Pass]:
     if failure.kind == "hang":  # each candidate that still hangs costs a whole timeout
         return [*STRUCTURE, fills, *COARSE, plainness.make_plain]
     passes = [*STRUCTURE, fills, *COARSE, *FINE, *POLISH]
+    if dimensions.ABOUT_RANK.search(headline(failure.message)):  # other ranks would fail for other reasons
+        passes.remove(dimensions.drop_dimensions)
+        passes.remove(arguments.drop_positional_arguments)
     if failure.error == "GradcheckError":  # in float32 any function fails it
         passes.remove(plainness.make_plain)
     return passes

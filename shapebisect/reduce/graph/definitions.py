@@ -44,6 +44,12 @@ def wrong_gradient(failure: Failure) -> int | None:
     return int(found[1]) if found else None
 
 
+def gradient_counts(failure: Failure) -> tuple[int, int] | None:
+    """How many gradients a Function's backward must return, and how many it did, if they differ."""
+    found = re.search(r"number of gradients \(expected (\d+), got (\d+)\)", failure.message)
+    return (int(found[1]), int(found[2])) if found else None
+
+
 def gradient_statements(source: str, name: str, index: int) -> list[ast.stmt]:
     """The assignments of the gradient that a Function's backward returns at `index`, then the `return`."""
     try:

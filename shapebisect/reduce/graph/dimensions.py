@@ -1,6 +1,7 @@
 """A pass that lowers the rank of inputs."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +12,11 @@ from shapebisect.reduce.graph.sizes import axis_nodes
 from shapebisect.reduce.problem import Problem
 
 
+ABOUT_RANK = re.compile(r"\b\d-?[dD]\b|\bdim\(\)|number of (dim|sizes)|dimensional|must be a (matrix|vector)")
+_BATCHED = re.compile(r"(?i)conv|norm|pool|rnn|lstm|gru|attention|transformer|entropy|nll")
+"""Most of these accept an input without its batch axis, but nobody reads one so."""
+
+
 def without_axis(value: Value, axis: int) -> Value:
     shape = value.shape or ()
     return replace(value, shape=shape[:axis] + shape[axis + 1 :], layout=value.layout.without_axis(axis))
@@ -18,6 +24,8 @@ def without_axis(value: Value, axis: int) -> Value:
 
 def drop_dimensions(problem: Problem[Graph]) -> None:
     """Drop axes of size 1, from all inputs together or from one. Tensors keep at least one."""
+    if any(_BATCHED.search(problem.best.short_title(op)) for op in problem.best.ops):
+        return
     while problem.first(_lower_ranks(problem.best)):
         pass
 

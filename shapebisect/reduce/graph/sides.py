@@ -34,7 +34,10 @@ def side_of(graph: Graph, values: list[int]) -> set[int]:
 
 def _sides(graph: Graph) -> tuple[set[int], set[int]] | None:
     check = graph.by_id[graph.raiser]
-    pairs = compared(graph, check) if check.role == "check" and graph.contrast is None else []
+    compares = (
+        check.role == "check" and check.name != "not" and graph.contrast is None
+    )  # not the check for NaN
+    pairs = compared(graph, check) if compares else []
     if not pairs:
         return None
     return side_of(graph, [left for left, _ in pairs]), side_of(graph, [right for _, right in pairs])

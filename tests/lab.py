@@ -1,0 +1,107 @@
+"""Runs the real pipeline on a program, without paying for `import torch` three times.
+
+The recorded run and the proof happen in forks of one warm interpreter that all tests share. What only a
+fresh interpreter can show is in tests/behaviour and tests/test_cases.py.
+"""
+
+import contextlib
+import itertools
+import json
+import sys
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+from shapebisect import pipeline
+from shapebisect.model.launch import Launch
+from shapebisect.model.outcome import Program
+from shapebisect.report.folder import ResultFolder
+from shapebisect.target.capture_file import read_capture
+from shapebisect.target.interpreter import PROBE
+from shapebisect.target.record import Recorder
+
+PRELUDE = "import torch; from torch import nn; import torch.nn.functional as F; torch.manual_seed(0)\n"
+
+
+class Lab:
+    def __init__(self, runner, folder):
+        self.runner, self.folder = runner, folder
+        self._numbers = itertools.count()
+
+    def write(self, source):
+        (self.folder / "train.py").write_text(PRELUDE + textwrap.dedent(source).lstrip("\n"))
+
+    def run(self, source):
+        return self.runner.run([source if isinstance(source, Program) else Program(source)], 120)[0]
+
+    def record(self, source=None, **settings):
+        if source is not None:
+            self.write(source)
+        out = self.folder / f"run-{next(self._numbers)}"
+        out.mkdir()
+        plan = {
+            "kind": "script",
+            "target": "train.py",
+            "args": [],
+            "cwd": str(self.folder),
+            "folder": str(out),
+        }
+        start = f"""
+            import json, os, runpy
+            {"import torch._dynamo" * any(word in self.source for word in ("optim.", "compile"))}
+            os.chdir({str(self.folder)!r})
+            os.environ["SHAPEBISECT_DEBUG"] = "1"
+            plan = json.loads({json.dumps({**plan, **settings})!r})
+            runpy.run_path({str(PROBE / "boot.py")!r})["load"]("script").run(plan)
+        """
+        outcome = self.run(textwrap.dedent(start))
+        captures = sorted(out.glob("*.capture"))
+        assert captures or outcome.status == "passed", outcome
+        capture = read_capture(captures[0]) if captures else None
+        assert capture is None or capture.trace is not None, capture.untraced
+        return capture
+
+    @property
+    def source(self):
+        return (self.folder / "train.py").read_text()
+
+    def reduce(self, source, **options):
+        self.write(source)
+        options = pipeline.Options(**{"budget": 120, "jobs": 1, "max_runs": 3, **options})
+
+        def record(recorder, **settings):
+            recorder.runs += 1
+            return self.record(nan=options.nan, compare=options.compare_steps, **settings)
+
+        def prove(python, program, timeout, env):
+            return SimpleNamespace(wait=lambda: self.run(program), cancel=lambda: None)
+
+        folder = ResultFolder(self.folder / f"out-{next(self._numbers)}", "")
+        with (
+            mock.patch.object(Recorder, "run", record),
+            mock.patch(
+                "shapebisect.pipeline.job.open_runner", lambda python: contextlib.nullcontext(self.runner)
+            ),
+            mock.patch("shapebisect.pipeline.proof.start_fresh", prove),
+            mock.patch("shapebisect.pipeline.proof.native_backtrace", lambda *args: ""),
+        ):
+            launch = Launch("script", "train.py", (), Path(sys.executable), self.folder)
+            result = pipeline.reduce(launch, options, folder, mock.Mock())
+        self.advice = result.advice
+        return replace(result.report, stats=replace(result.report.stats, seconds=0.0))
+
+
+def code_of(program):
+    """A program's statements, without imports and comments."""
+    lines = [line.partition("  # ")[0] for line in program.source.splitlines()]
+    return [line for line in lines if line and not line.startswith("import ")]
+
+
+def said(report):
+    return "\n".join([*report.findings, *(line.why for line in report.lines)])
+
+
+def first_line(report):
+    return report.lines[0].place.text
