@@ -10,12 +10,13 @@ from shapebisect.reduce.graph.shapes import TINY
 from shapebisect.render.script import spell
 
 _REFUSAL = re.compile(
-    r"too large|too big|cannot exceed|not (yet )?implemented|Could not run '|does not currently support|not yet supported"
+    r"too large|too big|cannot exceed|not (yet )?implemented|Could not run '|does not currently support"
+    r"|not yet supported"
 )
 _WRONG_DTYPE = re.compile(r"not implemented for '?(Bool|Byte|Char|Short|Int|Long|Float|Double)\b")
 _FROM_A_BACKEND = re.compile(
-    r"MKL|DFTI|DNNL|could not (create|execute) a primitive|_STATUS_(INTERNAL|EXECUTION|BAD_PARAM|NOT_SUPPORTED)"
-    r"|CUFFT_|illegal memory access|invalid configuration argument|vector::|map::at|_M_range_check|bad_optional"
+    r"MKL|DFTI|DNNL|could not (create|execute) a primitive|CUFFT_|illegal memory access|map::at|vector::"
+    r"|_STATUS_(INTERNAL|EXECUTION|BAD_PARAM|NOT_SUPPORTED)|invalid configuration argument|bad_optional"
     r"|[Pp]lease (report|file|open) (a|an) (bug|issue)"
 )
 _CHECK_ERRORS = ("ValueError", "TypeError", "RuntimeError", "KeyError", "IndexError")

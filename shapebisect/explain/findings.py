@@ -84,8 +84,9 @@ def _position(value: Value | None, phase: str) -> int | None:
 def divergence(evidence: Evidence) -> Iterator[str]:
     if evidence.trace.divergence is not None:
         (first, least), (last, most) = evidence.trace.divergence
+        overflowed = " until they overflowed" * (evidence.failure.kind == "nan")
         yield (
-            f"The values grew step by step{' until they overflowed' * (evidence.failure.kind == 'nan')}: the loss "
+            f"The values grew step by step{overflowed}: the loss "
             f"went from {least:.3g} at step {first:,} to {most:.3g} at step {last:,}. "
             "Suggestion: a lower learning rate, scaled inputs, or gradient clipping."
         )

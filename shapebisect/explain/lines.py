@@ -53,8 +53,10 @@ def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
     passed_from = {call.stack[1] for call in evidence.trace.earlier if len(call.stack) > 1}
     for caller in fault.stack[1:2]:
         if passed_from and caller not in passed_from and not evidence.in_backward:
-            same = tuple(it.shape for it in evidence.operands) in (call.shapes for call in evidence.trace.earlier)
-            yield Clue(45 if same else 70,,
+            shapes = tuple(it.shape for it in evidence.operands)
+            same = any(call.shapes == shapes for call in evidence.trace.earlier)
+            yield Clue(
+                45 if same else 70,
                 caller,
                 f"this call gives it {given}; it passed when called from {min(map(str, passed_from))}",
             )

@@ -174,15 +174,8 @@ def values_made(evidence: Evidence) -> Iterator[Clue]:
         name = evidence.name(value, "an input")
         if cure and cure.aspect == "value" and cure.value == value.id and value.range:
             holds = f"from {value.range.low:.6g} to {value.range.high:.6g}"
-            entry = entry_of(evidence.graph, value, lambda it, value=value: it.range == value.range)  # type: ignore[misc]
-            yield Clue(78, place_of(entry), f"makes {name}, whose values go {holds}")
-        elif (
-            not evidence.in_backward
-            and value.owner is None
-            and cure is None
-            or cure
-            and cure.value == value.id
-        ):
+            yield Clue(78, place_of(value), f"makes {name}, whose values go {holds}")
+        elif cure.value == value.id if cure else not evidence.in_backward and value.owner is None:
             place = value.batch.item if value.batch and value.batch.item else place_of(value)
             yield Clue(30, place, f"makes {name}: {value.dtype}, of shape {value.shape}")
 

@@ -115,7 +115,7 @@ class Graph:
     switches: tuple[Arg, ...] = ()
     contrast: Contrast | None = None
     compact: bool = False
-    """Ops that shared a line of the user's share one in the repro. It comes last: it hides values from the runner."""
+    """Ops that shared a line of the user's share one here. Set last: it hides values from the runner."""
     seeded: bool = False
     """Seed it even if nothing in it looks random."""
 

@@ -4,8 +4,13 @@ import pytest
 
 PROGRAMS = {
     "a view made under no_grad": "nn.Embedding(5, 2, padding_idx=0)",
-    "swap_tensors": "a, b = torch.ones(2) * 2, torch.zeros(2) + 1; torch.utils.swap_tensors(a, b); assert a[0] == 1",
-    "pickling": "import pickle; m = nn.Linear(2, 2); y = m(torch.ones(2)); assert b'shapeb' not in pickle.dumps((m, y))",
+    "swap_tensors": (
+        "a, b = torch.ones(2) * 2, torch.zeros(2) + 1; torch.utils.swap_tensors(a, b)\nassert a[0] == 1"
+    ),
+    "pickling": (
+        "import pickle; m = nn.Linear(2, 2)\n"
+        "y = m(torch.ones(2)); assert b'shapeb' not in pickle.dumps((m, y))"
+    ),
     "jit.trace": "assert 'clone' not in str(torch.jit.trace(lambda i: i + 1, torch.arange(3)).graph)",
     "jit.script": "assert torch.jit.script(nn.Sequential(nn.ReLU()))(torch.ones(1)) == 1",
     "fx": "import torch.fx; assert 'self' in torch.fx.symbolic_trace(nn.Sequential(nn.Linear(2, 2))).code",
@@ -16,10 +21,16 @@ PROGRAMS = {
     "lazy layers": "m = nn.LazyLinear(2); m(torch.ones(3)); m(torch.ones(3))",
     "a subclass": "class T(torch.Tensor): pass\nassert type(nn.ReLU()(torch.ones(1).as_subclass(T))) is T",
     "weight_norm": "nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))(torch.ones(2)).sum().backward()",
-    "functional_call": "m = nn.Linear(1, 1); torch.func.functional_call(m, dict(m.named_parameters()), torch.ones(1))",
+    "functional_call": (
+        "m = nn.Linear(1, 1)\ntorch.func.functional_call(m, dict(m.named_parameters()), torch.ones(1))"
+    ),
     "jacobians": "torch.func.hessian(lambda x: x.sin().sum())(torch.ones(2))",
-    "freed tensors": "import weakref; x = torch.ones(9) * 2; ref = weakref.ref(x); x.sum(); del x; assert ref() is None",
-    "no graph break": "torch.compile(nn.Sequential(nn.Linear(2, 2)), backend='eager', fullgraph=True)(torch.ones(2))",
+    "freed tensors": (
+        "import weakref; x = torch.ones(9) * 2; ref = weakref.ref(x)\nx.sum(); del x; assert ref() is None"
+    ),
+    "no graph break": (
+        "torch.compile(nn.Sequential(nn.Linear(2, 2)), backend='eager', fullgraph=True)(torch.ones(2))"
+    ),
     "a scheduler": (
         "import warnings; warnings.simplefilter('error')\n"
         "o = torch.optim.Adam([torch.ones(1, requires_grad=True)]); s = torch.optim.lr_scheduler.StepLR(o, 1)\n"
