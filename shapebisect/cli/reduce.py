@@ -1,5 +1,6 @@
 """`shapebisect reduce`."""
 
+import io
 import os
 import signal
 import sys
@@ -54,6 +55,8 @@ def reduce(
     if steps is not None and not compare:
         raise UserError("--steps has a meaning only with --compare")
     _interrupt_once()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the user's names need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     from rich.console import Console
 
     from shapebisect import pipeline

@@ -14,7 +14,7 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from . import capture_file, children, emergencies, randomness, writes
+from . import capture_file, children, collector, emergencies, randomness, writes
 from .expressions import missing_name
 from .imports import when_imported
 from .logged import Logged, on_formatting
@@ -77,7 +77,7 @@ class Session:
         script = plan.get("target") if plan.get("kind") != "module" else None
         self.places = Places(plan["cwd"], script, plan.get("own", []))
         self.tracer: Any = None
-        self.untraced = ""
+        self.untraced = "torch was not imported"
         self.captures = 0
         self.ended = False
         self.beats = 0
@@ -94,6 +94,7 @@ class Session:
         running = self
         if not self.plan.get("standalone"):
             emergencies.leave_no_core()
+            collector.spare_torch()
             if not self.child:
                 randomness.remember(self.plan["folder"], bool(self.plan.get("repeat")))
                 self._written = writes.watch()
@@ -135,7 +136,7 @@ class Session:
         try:
             from .tracer import Tracer
 
-            self.tracer = Tracer(self)
+            self.tracer, self.untraced = Tracer(self), ""
         except Exception as error:  # the user's import of torch must not fail on our account
             self.untraced = f"this torch cannot be traced ({type(error).__name__}: {error})"
 
