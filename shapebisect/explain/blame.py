@@ -7,7 +7,7 @@ from shapebisect.model.graph import Graph
 from shapebisect.model.report import Blame
 from shapebisect.model.value import CONTIGUOUS
 from shapebisect.reduce.graph.shapes import TINY
-from shapebisect.render.script import spell
+from shapebisect.render.expressions import spell
 
 _REFUSAL = re.compile(
     r"too large|too big|cannot exceed|not (yet )?implemented|Could not run '|does not currently support"

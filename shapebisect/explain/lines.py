@@ -7,7 +7,7 @@ from shapebisect.explain import gradients, numbers, shapes, text
 from shapebisect.explain.evidence import Clue, Evidence
 from shapebisect.model.failure import Place
 from shapebisect.model.report import Blame, Line
-from shapebisect.render.script import spell
+from shapebisect.render.expressions import spell
 
 MOST_LINES = 5
 Rule = Callable[[Evidence], Iterator[Clue]]

@@ -10,7 +10,8 @@ from shapebisect.model.value import CONTIGUOUS
 from shapebisect.reduce.graph.dimensions import without_axis
 from shapebisect.reduce.graph.shapes import TINY
 from shapebisect.reduce.graph.sizes import Slot, mapped, resized, sizes, slots
-from shapebisect.render.script import render, spell
+from shapebisect.render.expressions import spell
+from shapebisect.render.script import render
 
 
 def _described(graph: Graph, changes: Mapping[Slot, int], remark: str = "") -> Change:

@@ -15,7 +15,8 @@ from shapebisect.model.value import CONTIGUOUS, ONES, RAND, RANDN, ZEROS, Fill, 
 from shapebisect.reduce.graph import definitions, functions, plainness
 from shapebisect.reduce.graph.arguments import without_keywords
 from shapebisect.reduce.graph.dependence import changed_by
-from shapebisect.render.script import render, spell
+from shapebisect.render.expressions import spell
+from shapebisect.render.script import render
 from shapebisect.render.twin import unfolded
 
 Variants = Callable[[Evidence, Graph], Iterator[Change]]

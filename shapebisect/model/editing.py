@@ -34,15 +34,17 @@ def with_added(
     result = None
     if like is not None:
         graph, result = with_input(graph, like, name=rest.pop("called", ""), stack=(), was=None)
-    named = {"callee": Symbol(name, rest.pop("module", "torch"))} if form == "call" else {"name": name}
-    op = Op(graph.next_id, form, args=args, result=result, **(named | rest))  # type: ignore[arg-type]
+    named: dict[str, Any] = (
+        {"callee": Symbol(name, rest.pop("module", "torch"))} if form == "call" else {"name": name}
+    )
+    op = Op(graph.next_id, form, args=args, result=result, **(named | rest))
     at = next((index for index, other in enumerate(graph.ops) if other.id == before), len(graph.ops))
     return graph.with_ops((*graph.ops[:at], op, *graph.ops[at:])), op
 
 
 def passed_through(graph: Graph, value: int, user: Op, method: str, *args: Arg) -> Graph:
     """With `user` given `value.method(*args)` in place of the value."""
-    where = {"before": user.id, "regions": user.regions, "scope": user.scope}
+    where: dict[str, Any] = {"before": user.id, "regions": user.regions, "scope": user.scope}
     graph, added = with_added(graph, "method", method, Ref(value), *args, like=graph.values[value], **where)
     return graph.with_op(
         graph.by_id[user.id].transformed(lambda arg: added.result if arg == Ref(value) else arg)

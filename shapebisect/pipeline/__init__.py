@@ -9,6 +9,7 @@ from shapebisect.pipeline.job import Job, Observer, Options, Result
 from shapebisect.pipeline.proof import Proof
 from shapebisect.pipeline.runs import first_failure
 from shapebisect.pipeline.search import search
+from shapebisect.pipeline.setbacks import surviving
 from shapebisect.report.folder import ResultFolder
 
 __all__ = ["Observer", "Options", "Result", "reduce"]
@@ -28,11 +29,17 @@ def _report(job: Job) -> Report:
         return Report("passed", reason=job.why_passed())
     search(job)
     if job.best is None:
-        return explained(job.report(), job.evidence(), None)
+        return _explained(job)
     job.observer.stage("Verifying and explaining")
     with Proof(job) as proof:  # the fresh interpreter starts while the variants run
-        report = explained(job.report(), job.evidence(), job.trials_for_explaining())
+        report = _explained(job)
         if not proof.holds():
             proof.fall_back()
-            report = explained(job.report(), job.evidence(), job.trials_for_explaining())
+            report = _explained(job)
         return replace(report, repro_traceback=proof.traceback, native_backtrace=proof.native_backtrace())
+
+
+def _explained(job: Job) -> Report:
+    with surviving(job, "explaining"):
+        return explained(job.report(), job.evidence(), job.trials_for_explaining() if job.best else None)
+    return job.report()

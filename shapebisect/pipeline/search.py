@@ -5,7 +5,8 @@ from dataclasses import replace
 from shapebisect.model.capture import Capture
 from shapebisect.pipeline.job import Best, Job
 from shapebisect.pipeline.runs import look_closer
-from shapebisect.reduce.graph import find_start, passes_for, prune_lifted_code
+from shapebisect.pipeline.setbacks import surviving
+from shapebisect.reduce.graph import find_start, reduce_graph
 from shapebisect.reduce.trials import OutOfTime
 
 CANDIDATE_SECONDS, COMPILE_SECONDS, HANG_SECONDS = 30.0, 300.0, 5.0
@@ -25,7 +26,8 @@ def search(job: Job) -> None:
                 break
             job.capture = closer
         if job.best is None:
-            _reduce_source(job)
+            with surviving(job, "reducing the source"):
+                _reduce_source(job)
     except OutOfTime:
         job.reason = f"the budget of {job.options.budget:g} s was spent"
 
@@ -56,17 +58,16 @@ def _begin(job: Job, stage: str) -> Capture:
 
 def _reduce_graph(job: Job) -> bool:
     capture = _begin(job, "Reducing the graph")
-    problem = find_start(capture, job.trials, job.adopt_graph)
-    if problem is None:
-        return False
-    job.start, job.reason = problem.best, ""
-    if problem.best.contrast and problem.best.by_id[problem.best.fault].role == "step":
-        job.capture = replace(capture, failure=replace(capture.failure, phase="optimizer"))
-    prune_lifted_code(problem, capture.failure)
-    problem.run(passes_for(capture))
-    if capture.failure.kind != "hang":
-        problem.consider(replace(problem.best, compact=True))
-    return True
+    with surviving(job, "reducing the graph"):
+        problem = find_start(capture, job.trials, job.adopt_graph)
+        if problem is None:
+            return False
+        job.start, job.reason = problem.best, "an error of its own stopped shapebisect"
+        if problem.best.contrast and problem.best.by_id[problem.best.fault].role == "step":
+            job.capture = replace(capture, failure=replace(capture.failure, phase="optimizer"))
+        reduce_graph(problem, capture)
+        job.reason = ""
+    return job.best is not None
 
 
 def _reduce_source(job: Job) -> None:

@@ -1,19 +1,14 @@
 """Renders a graph as the script that is both tested and shipped."""
 
-import builtins
-import keyword
 import re
 import weakref
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 from shapebisect.model.argument import (
     Arg,
     Body,
-    Call,
     Definition,
-    Member,
-    Opaque,
     Ref,
     Seq,
     Symbol,
@@ -21,18 +16,14 @@ from shapebisect.model.argument import (
     refs,
 )
 from shapebisect.model.failure import Place
-from shapebisect.model.graph import Graph, Keywords, Op
+from shapebisect.model.graph import Graph, Op
 from shapebisect.model.outcome import Program
 from shapebisect.model.value import Value, is_inexact
-from shapebisect.render.tensors import construct, needs_file, number, shape_text, stored_bytes, string
+from shapebisect.render.expressions import Speller
+from shapebisect.render.tensors import construct, needs_file, shape_text, stored_bytes
 from shapebisect.render.twin import unfolded
 
-_RANDOM = re.compile(r"rand|ropout|bernoulli|multinomial|normal_?$|uniform_|poisson|gumbel|rrelu|sample")
-_COMES_WITH_TORCH = re.compile(
-    r"builtins|torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops|distributions"
-    r"|backends|utils\.data|_VF|_C)\b.*)?"
-)
-_RESERVED = {"torch", "numpy", "copy", *keyword.kwlist, *dir(builtins)} - {"input"}
+_RANDOM = re.compile(r"rand|ropout|bernoulli|multinomial|normal_?$|uniform_|poisson|gumbel|rrelu|^r?sample")
 
 
 @dataclass
@@ -44,14 +35,11 @@ class Script:
     names: dict[int, str]
     files: tuple[tuple[str, bytes], ...]
     confined: bool
-    _bare: Program | None = field(default=None, repr=False)
 
-    @property
+    @cached_property
     def program(self) -> Program:
         """Without comments, which differ between candidates that are the same."""
-        if self._bare is None:
-            self._bare = Program("".join(code + "\n" for code, _ in self.lines), self.files, self.confined)
-        return self._bare
+        return Program("".join(code + "\n" for code, _ in self.lines), self.files, self.confined)
 
     @property
     def commented(self) -> Program:
@@ -68,13 +56,6 @@ def render(graph: Graph) -> Script:
     return _rendered[graph]
 
 
-def spell(arg: Arg, names: Mapping[int, str] = {}) -> str:
-    """One argument as source, for use in a sentence."""
-    writer = _Writer(Graph((), {}))
-    writer.names = {**dict.fromkeys(refs(arg), "..."), **names}
-    return writer.argument(arg)
-
-
 def _where(place: Place | None) -> str:
     if place is None:
         return ""
@@ -87,24 +68,21 @@ def _note(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
-class _Writer:
+class _Writer(Speller):
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.names: dict[int, str] = {}
-        self.modules: set[str] = set()
+        super().__init__(graph)
         self.definitions = {
             node.source: None for op in graph.ops for node in op.nodes if isinstance(node, Definition)
         }
         self.hooks = [hook for op in graph.ops for it in op.outputs for hook in graph.values[it].hooks]
         self.definitions |= {hook.source: None for hook in self.hooks if isinstance(hook, Definition)}
-        self.taken = _RESERVED | set(
+        self.taken |= set(
             re.findall(r"^(?:class |def |import |from \S+ import )?(\w+)", "\n".join(self.definitions), re.M)
         )
         self.taken |= set(re.findall(r" as (\w+)", "\n".join(self.definitions)))
         self.body: list[tuple[str, str, list[int]]] = []
         self.files: list[tuple[str, bytes]] = []
         self.pending: list[int] = []
-        self.functions: dict[int, str] = {}
         self.modes: dict[int, bool] = {}
 
     def script(self) -> Script:
@@ -119,7 +97,12 @@ class _Writer:
         head = self._header() + (["torch.manual_seed(0)"] if self._is_random() else []) + setup
         line_of = {op: len(head) + index for index, row in enumerate(self.body, 1) for op in row[2]}
         lines = [(line, "") for line in head] + [(code, note) for code, note, _ in self.body]
-        return Script(lines, line_of, self.names, tuple(self.files), confined=bool(self.definitions))
+        # Torch's ops touch no file; the user's code and a package's may.
+        confined = bool(self.definitions) or any(op.package != "torch" for op in graph.ops)
+        return Script(lines, line_of, self.names, tuple(self.files), confined)
+
+    def _emit(self, code: str) -> None:
+        self.body.append((code, "", []))
 
     def _can_come_first(self, op: Op) -> bool:
         return op.body is None and not any(value in self.graph.makers for value in op.inputs)
@@ -155,19 +138,9 @@ class _Writer:
             or any(_RANDOM.search(graph.short_title(op)) for op in graph.ops)
         )
 
-    def _fresh(self, wanted: str) -> str:
-        stem = re.sub(r"\W", "_", wanted).strip("_")
-        stem = stem if stem.isidentifier() else "x"
-        name, count = stem, 1
-        while name in self.taken:
-            count += 1
-            name = f"{stem}_{count}" if stem[-1].isdigit() else f"{stem}{count}"
-        self.taken.add(name)
-        return name
-
     def _name(self, value: Value, otherwise: str) -> str:
         last = value.path.rpartition(".")[2]
-        self.names[value.id] = self._fresh(value.name or (last if last.isidentifier() else otherwise))
+        self.names[value.id] = self.fresh_name(value.name or (last if last.isidentifier() else otherwise))
         return self.names[value.id]
 
     def _inputs(self) -> None:
@@ -196,9 +169,7 @@ class _Writer:
             )
             for depth in range(min(len(entered), len(regions)) if shared is None else shared, len(regions)):
                 opener = "if" if isinstance(regions[depth], Symbol) else "with"
-                self.body.append(
-                    (f"{indent}{'    ' * depth}{opener} {self.argument(regions[depth])}:", "", [])
-                )
+                self._emit(f"{indent}{'    ' * depth}{opener} {self.argument(regions[depth])}:")
             entered = regions
             inner = indent + "    " * len(regions)
             if op.body is not None:
@@ -209,29 +180,26 @@ class _Writer:
             self._statement(op, inner)
 
     def _function(self, body: Body, indent: str, outer: tuple[Arg, ...]) -> None:
-        name = self.functions[body.scope] = self._fresh("fn")
+        name = self.functions[body.scope] = self.fresh_name("fn")
         values, inner = self.graph.values, indent + "    "
         params = [
-            self._name(values[it.id], "x") if isinstance(it, Ref) else self._fresh("arg")
+            self._name(values[it.id], "x") if isinstance(it, Ref) else self.fresh_name("arg")
             for it in body.params
         ]
         self.body += [("", "", [])] * (not indent and bool(self.body))
-        self.body.append((f"{indent}def {name}({', '.join(params)}):", "", []))
+        self._emit(f"{indent}def {name}({', '.join(params)}):")
         for param, structure in zip(params, body.params, strict=True):
-            self.names |= {value: param + self._indices(path) for value, path in paths(structure)}
+            self.names |= {value: param + self.indices(path) for value, path in paths(structure)}
         self._block([op for op in self.graph.ops if op.scope == body.scope], inner, outer)
         if body.result is not None or self.body[-1][0].endswith(":"):
             self.body.append((f"{inner}return {self.argument(body.result)}", "", self.pending))
             self.pending = []
         self.body += [("", "", [])] * (not indent)
 
-    def _indices(self, path: tuple[Arg, ...]) -> str:
-        return "".join(f"[{self.argument(key)}]" for key in path)
-
     def _statement(self, op: Op, indent: str) -> None:
         graph = self.graph
         self._set_mode(op, indent)
-        text = self._expression(op)
+        text = self.expression(op)
         used = [(value, path) for value, path in paths(op.result) if value in graph.users]
         if op.renames:
             self.names |= dict.fromkeys(op.outputs, self.argument(op.args[0]))
@@ -239,7 +207,7 @@ class _Writer:
             user = graph.users[used[0][0]][0]
             is_argument = user.form == "call" or (user.form == "method" and user.args[0] != Ref(used[0][0]))
             text = f"({text})" if op.form == "operator" and not is_argument else text
-            self.names[used[0][0]] = text + self._indices(used[0][1])
+            self.names[used[0][0]] = text + self.indices(used[0][1])
             self.pending.append(op.id)
             return
         elif used or op.role == "build":
@@ -251,13 +219,7 @@ class _Writer:
         self.pending = []
         for value in op.outputs:
             for hook in graph.values[value].hooks:
-                self.body.append(
-                    (
-                        f"{indent}{self.names[value]}.register_full_backward_hook({self.argument(hook)})",
-                        "",
-                        [],
-                    )
-                )
+                self._emit(f"{indent}{self.names[value]}.register_full_backward_hook({self.argument(hook)})")
 
     def _is_inlined(self, op: Op, value: int) -> bool:
         """An op that was added, or a nameless part of a line, joins the one statement that uses it."""
@@ -294,11 +256,11 @@ class _Writer:
             )
             return f"{self._name(layer, title.lower() if len(title) < 12 else 'layer')} = {text}"
         if len(used) == 1:
-            return f"{self._name(values[used[0][0]], 'out')} = {text}{self._indices(used[0][1])}"
+            return f"{self._name(values[used[0][0]], 'out')} = {text}{self.indices(used[0][1])}"
         if all(type(key) is int for _, path in used for key in path):
             return f"{self._pattern(op.result)} = {text}"
-        whole = self._fresh("out")
-        self.names |= {value: whole + self._indices(path) for value, path in used}
+        whole = self.fresh_name("out")
+        self.names |= {value: whole + self.indices(path) for value, path in used}
         return f"{whole} = {text}"
 
     def _pattern(self, result: Arg, nested: bool = False) -> str:
@@ -316,84 +278,4 @@ class _Writer:
     def _set_mode(self, op: Op, indent: str) -> None:
         if op.role == "layer" and isinstance(op.callee, Ref) and self.modes.get(op.callee.id) != op.training:
             self.modes[op.callee.id] = op.training
-            self.body.append(
-                (f"{indent}{self.names[op.callee.id]}.{'train' if op.training else 'eval'}()", "", [])
-            )
-
-    def _expression(self, op: Op) -> str:
-        if op.form == "call":
-            return self._call(op.callee, op.args, op.kwargs)
-        first, *rest = map(self.argument, op.args)
-        first = (
-            f"({first})" if first.startswith("-") or (first[0].isdigit() and op.form != "operator") else first
-        )
-        match op.form:
-            case "method":
-                return self._call(Member(op.args[0], op.name), op.args[1:], op.kwargs)
-            case "operator":
-                return f"{first} {op.name} {self._operand(rest[0])}" if rest else op.name + first
-            case "attribute":
-                return f"{first}.{op.name}"
-            case "setattr":
-                return f"{first}.{op.name} = {rest[0]}"
-            case "getitem":
-                return f"{first}[{self._subscript(op.args[1])}]"
-            case "setitem":
-                return f"{first}[{self._subscript(op.args[1])}] = {rest[1]}"
-        return "assert " + ", ".join([f"{op.name} {first}".strip(), *rest])
-
-    def _operand(self, text: str) -> str:
-        return f"({text})" if text.startswith("2**") else text
-
-    def _subscript(self, index: Arg) -> str:
-        if isinstance(index, Seq) and index.kind == "slice":
-            start, stop, step = ("" if part is None else self.argument(part) for part in index.items)
-            return f"{start}:{stop}" + (f":{step}" if step else "")
-        if isinstance(index, Seq) and index.kind == "tuple" and index.items:
-            return ", ".join(map(self._subscript, index.items)) + ("," if len(index.items) == 1 else "")
-        return self.argument(index)
-
-    def _call(self, callee: Arg, args: tuple[Arg, ...], kwargs: Keywords) -> str:
-        scripted = args[0] if callee == Symbol("torch.jit.script", "torch.jit") else None
-        if isinstance(scripted, Definition) and re.search(r"^@.*script", scripted.source, re.M):
-            return scripted.name  # its decorator was lifted with it
-        given = [*map(self.argument, args), *(f"{key}={self.argument(value)}" for key, value in kwargs)]
-        return f"{self.argument(callee)}({', '.join(given)})"
-
-    def argument(self, arg: Arg) -> str:
-        match arg:
-            case Ref():
-                owner = None if arg.id in self.names else self.graph.values[arg.id].owner
-                return self.names[arg.id] if owner is None else self._attribute(*owner)
-            case Symbol():
-                if arg.module and not _COMES_WITH_TORCH.fullmatch(arg.module):
-                    self.modules.add(arg.module)
-                    self.taken.add(arg.module.split(".")[0])
-                return arg.text.removeprefix("builtins.")
-            case Seq():
-                return self._sequence(arg)
-            case Call():
-                return self._call(arg.callee, arg.args, arg.kwargs)
-            case Member():
-                return f"{self.argument(arg.owner)}.{arg.name}"
-            case Definition():
-                return arg.name if arg.name.isidentifier() else "hook"
-            case Body():
-                return self.functions.get(arg.scope, "...")
-            case Opaque():
-                return "..."
-            case str():
-                return string(arg)
-        return "None" if arg is None else number(arg)
-
-    def _attribute(self, owner: int, path: str) -> str:
-        return self.names[owner] + re.sub(r"\.(\d+)(?=\.|$)", r"[\1]", "." + path)
-
-    def _sequence(self, seq: Seq) -> str:
-        if seq.kind == "dict":
-            pairs = (map(self.argument, pair.items) for pair in seq.items if isinstance(pair, Seq))
-            return "{" + ", ".join(": ".join(pair) for pair in pairs) + "}"
-        items = ", ".join(map(self.argument, seq.items))
-        if seq.kind == "tuple":
-            return f"({items}{',' if len(seq.items) == 1 else ''})"
-        return f"[{items}]" if seq.kind == "list" else f"slice({items})"
+            self._emit(f"{indent}{self.names[op.callee.id]}.{'train' if op.training else 'eval'}()")

@@ -46,3 +46,11 @@ def test_the_users_text_stays_text():
     text = screen(Report("unreduced", failure, lines=(Line(Place("a.py", 1, None, words), words),)))
     assert text.count("[bold red]x[/]") == 3
     assert "\x1b" not in text and "\x07" not in text
+
+
+def test_a_bug_in_a_rule_does_not_cost_the_repro(lab, monkeypatch):
+    monkeypatch.delenv("SHAPEBISECT_DEBUG", raising=False)
+    monkeypatch.setattr("shapebisect.explain.lines.RULES", (lambda evidence: 1 / 0,))
+    report = lab.reduce("torch.ones(5) + torch.ones(6)")
+    assert report.status == "reduced" and report.repro_traceback
+    assert "itself failed while explaining (ZeroDivisionError" in report.findings[-1]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import enum
 import inspect
+import os
 import sys
 from typing import Any
 
@@ -221,6 +222,8 @@ class Exporter:
             return {"symbol": thing.text, "module": thing.module}
         if isinstance(thing, Opaque):
             return {"opaque": thing}
+        if type(thing) is str and os.path.isabs(thing) and len(thing) > 1:  # a repro holds no path of theirs
+            return {"opaque": "path"}
         if thing is None or type(thing) in (bool, int, float, str):
             return thing
         if isinstance(thing, (tuple, list)):

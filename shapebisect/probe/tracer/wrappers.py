@@ -129,7 +129,7 @@ class Wrappers:
         return opening
 
     def _hooking(self, register: Any, args: Any, kwargs: Any) -> Any:
-        tensor, hook = (*args, *kwargs.values())
+        tensor, hook = args[0], kwargs.get("hook", args[-1])
         if not inspect.isroutine(hook):
             return register(tensor, hook)
         body = self._new_body()

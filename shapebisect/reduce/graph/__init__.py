@@ -1,6 +1,7 @@
 """Reduces a graph: finds a start that fails the same way, then runs the passes on it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from shapebisect.model.capture import Capture
@@ -52,10 +53,14 @@ def find_start(capture: Capture, trials: Trials, on_best: Callable[[Graph], None
     return None
 
 
-def prune_lifted_code(problem: Problem[Graph], failure: Failure) -> None:
-    """This comes first: at tiny sizes the failure may outlive the line that causes it."""
+def reduce_graph(problem: Problem[Graph], capture: Capture) -> None:
+    failure = capture.failure
+    # Lifted code comes first: at tiny sizes the failure may outlive the line that causes it.
     if failure.kind not in ("nan", "mismatch"):  # there, any cut would make the result wrong in a new way
         definitions.prune_definitions(problem, definitions.statements_at_fault(problem.best, failure))
+    problem.run(passes_for(capture))
+    if failure.kind != "hang":
+        problem.consider(replace(problem.best, compact=True))
 
 
 def passes_for(capture: Capture) -> list[Pass]:
