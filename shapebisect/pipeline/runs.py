@@ -34,9 +34,11 @@ def first_failure(job: Job) -> Capture | None:
     return None
 
 
-def why_look_closer(capture: Capture) -> tuple[str, dict[str, Any]] | None:
+def why_look_closer(capture: Capture, last_tick: int) -> tuple[str, dict[str, Any]] | None:
     """What a second run would add, and its settings."""
     failure, trace = capture.failure, capture.trace
+    if failure.kind == "signal" and last_tick:  # if it saved any values, it may have damaged them first
+        return "to save the inputs of the op that dies", {"last_tick": last_tick, "signal": failure.error}
     if trace is None:
         return None
     step = {"focus": failure.step or 1}
@@ -66,7 +68,7 @@ def why_look_closer(capture: Capture) -> tuple[str, dict[str, Any]] | None:
 def look_closer(job: Job) -> Capture | None:
     """Repeat the run with a closer look, if that would help and is allowed."""
     assert job.capture is not None
-    wanted, before = why_look_closer(job.capture), job.capture.failure
+    wanted, before = why_look_closer(job.capture, job.recorder.last_tick), job.capture.failure
     if wanted is None:
         return None
     purpose, settings = wanted

@@ -16,7 +16,7 @@ def search(job: Job) -> None:
     """Leaves the smallest repro in `job.best`, or the reason for having none in `job.reason`."""
     assert job.capture is not None
     job.start_clock()
-    job.reason = _why_hopeless(job.capture)
+    job.reason = "" if job.recorder.last_tick else _why_hopeless(job.capture)
     if job.reason:
         return
     try:

@@ -126,7 +126,7 @@ class Session:
             self.tracer.switch(False)
 
     def watch_for_crashes(self) -> None:
-        emergencies.on_crash(self._crashed)
+        emergencies.on_crash(self._note_crash, self._crashed)
 
     def _trace(self, torch: Any) -> None:
         version = tuple(int(part) for part in re.findall(r"\d+", getattr(torch, "__version__", "0"))[:2])
@@ -137,6 +137,9 @@ class Session:
             from .tracer import Tracer
 
             self.tracer, self.untraced = Tracer(self), ""
+            if "last_tick" in self.plan:
+                self.tracer.recorder.last_tick = self.plan["last_tick"]
+                self.tracer.recorder.on_last_tick = self._about_to_crash
         except Exception as error:  # the user's import of torch must not fail on our account
             self.untraced = f"this torch cannot be traced ({type(error).__name__}: {error})"
 
@@ -248,6 +251,24 @@ class Session:
         ]
         ours = [frame for frame in candidates if frame and self.places.user_stack(self.places.sites(frame))]
         return (running or ours or candidates)[0]
+
+    def _note_crash(self, name: str) -> None:
+        """Tell the tool the signal and the op's number, in case the process is too damaged for a capture."""
+        if self.child or self.plan.get("standalone"):
+            return
+        with contextlib.suppress(OSError):
+            note = os.open(os.path.join(self.plan["folder"], "crash"), os.O_CREAT | os.O_WRONLY)
+            os.write(note, f"{name} {self.tracer.recorder.ticks if self.tracer else 0}".encode())
+            # Last, since even this may crash.
+            if self.tracer and not any(map(self.tracer.is_running_op, sys._current_frames().values())):
+                os.write(note, b" outside")
+
+    def _about_to_crash(self) -> None:
+        if not self.child:
+            self._crashed(self.plan["signal"], threading.get_ident())
+            with contextlib.suppress(Exception):
+                sys.stdout.flush()
+            os._exit(1)
 
     def _crashed(self, name: str, thread: int) -> None:
         failure = {"kind": "signal", "phase": "python", "error": name, "message": f"killed by {name}"}

@@ -60,6 +60,8 @@ class Recorder:
         self.folder = folder
         self.runs = 0
         self.started = 0.0
+        self.last_tick = 0
+        """The number of the op in which the last run crashed, if it did."""
         self._settings = settings
         self._process: subprocess.Popen[bytes] | None = None
         self._failed = False
@@ -74,7 +76,7 @@ class Recorder:
         if not settings.get("repeat") and "PYTHONHASHSEED" not in os.environ:
             # As random as before, but repeatable.
             self._env["PYTHONHASHSEED"] = str(random.randrange(1, 2**32))
-        for stale in (*self.folder.glob("*.capture"), *self.folder.glob("pulse")):
+        for stale in (*self.folder.glob("*.capture"), *self.folder.glob("pulse"), *self.folder.glob("crash")):
             stale.unlink()
         if self.runs > 1 and self._stdin_offset is not None:
             os.lseek(0, self._stdin_offset, os.SEEK_SET)
@@ -95,6 +97,11 @@ class Recorder:
         )
         if refusal := (self.folder / "refusal").read_bytes().rstrip(b"\0"):
             raise UserError(refusal.decode(errors="replace"))
+        self.last_tick = 0
+        with contextlib.suppress(OSError, KeyError, ValueError):
+            name, tick, *outside_an_op = (self.folder / "crash").read_text().split()
+            code = -signal.Signals[name]  # not the alarm that may have ended it
+            self.last_tick = 0 if outside_an_op else int(tick)
         capture = self._capture(code, place, out_of_memory=_oom_kills() > kills)
         self._failed = capture is not None
         return capture
