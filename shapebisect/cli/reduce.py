@@ -88,14 +88,19 @@ def reduce(
         progress.stage(None)
         folder.release()
     report = result.report
-    if result.unsaved:
-        if report.repro is not None:
-            sys.stdout.write(printable(report.repro.source))
-        raise UserError(result.unsaved + "; the repro is printed instead" * (report.repro is not None))
-    if result.interrupted and report.failure is None and report.status != "passed":
-        progress.say("Interrupted before the script failed, so there is nothing to reduce.")
-    else:
-        terminal.show(Console(highlight=False), report, folder.path, folder.names(), result.advice)
+    try:
+        if result.unsaved:
+            if report.repro is not None:
+                print(printable(report.repro.source), end="", flush=True)
+            raise UserError(result.unsaved + "; the repro is printed instead" * (report.repro is not None))
+        if result.interrupted and report.failure is None and report.status != "passed":
+            progress.say("Interrupted before the script failed, so there is nothing to reduce.")
+        else:
+            terminal.show(Console(highlight=False), report, folder.path, folder.names(), result.advice)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again as it exits
+        where = result.unsaved or f"it is in {folder.path}"
+        raise UserError(f"cannot print the result: {error.strerror}; {where}") from None
     codes = {"passed": ExitCode.DID_NOT_FAIL, "unreduced": ExitCode.NO_REPRO}
     raise typer.Exit(
         ExitCode.INTERRUPTED if result.interrupted else codes.get(report.status, ExitCode.REDUCED)

@@ -160,12 +160,8 @@ class Job:
         with contextlib.suppress(UserError):  # `finish` tries again, and has a way out
             self.folder.save_programs(best.program if best else None)
         if best is not None:
-            size = (
-                f"{len(best.graph.ops)} ops"
-                if best.graph
-                else f"{len(best.program.source.splitlines())} lines"
-            )
-            self.observer.progress(left=size)
+            size = len(best.graph.ops if best.graph else best.program.source.splitlines())
+            self.observer.progress(left=f"{size} {'op' if best.graph else 'line'}{'s' * (size != 1)}")
 
     def evidence(self) -> Evidence:
         assert self.capture is not None

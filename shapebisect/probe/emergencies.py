@@ -111,7 +111,8 @@ def on_stall(
     pulse, shared = os.path.join(folder, "pulse"), os.path.join(folder, "progress")
 
     def watch() -> None:
-        own, last, since = None, None, time.monotonic()
+        own: object = None
+        last, since = None, time.monotonic()
         while True:
             time.sleep(min(0.25, seconds / 8))
             if not child:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import sys
 import traceback
+from types import FrameType
 from typing import Any, Callable, Iterable
 
 from .places import USER, Places, frames_above
@@ -42,10 +43,7 @@ class Logged:
         for frame, line in self._stood:
             if frame.f_lineno == line:
                 continue
-            try:
-                tree = ast.parse(self._places.text(self._places.source_of(frame.f_code)[0]))
-            except (SyntaxError, ValueError):
-                return False
+            tree = _source_of(frame, self._places)
             then, last = _around(tree, line), _around(tree, frame.f_lineno or line)
             if not then or not last:
                 return False
@@ -57,6 +55,27 @@ class Logged:
             follows = bool(reads & flags) or (follows and (passed_on or at_once))
             flags |= assigned if handlers else set()
         return follows
+
+
+def handler_exits(error: Exception, frames: list[FrameType], places: Places) -> bool:
+    """Whether an exit in the error's handler is the handler's, and not the choice of a fallback it called."""
+    catcher = error.__traceback__ and error.__traceback__.tb_frame
+    for frame in frames[frames.index(catcher) + 1 :] if catcher in frames else ():
+        if places[frame.f_code.co_filename] == USER:
+            around = _around(_source_of(frame, places), frame.f_lineno or 0)
+            inside = [node for node in around if node.lineno > frame.f_code.co_firstlineno]
+            tests = [node.test for node in inside if isinstance(node, ast.If)]
+            told = any(value is error for value in frame.f_locals.values())
+            if tests and not told:
+                return False
+    return True
+
+
+def _source_of(frame: FrameType, places: Places) -> ast.AST:
+    try:
+        return ast.parse(places.text(places.source_of(frame.f_code)[0]))
+    except (SyntaxError, ValueError):
+        return ast.parse("")
 
 
 def _end(node: ast.AST) -> int:

@@ -17,7 +17,7 @@ from typing import Any
 from . import capture_file, children, collector, emergencies, randomness, writes
 from .expressions import missing_name
 from .imports import when_imported
-from .logged import Logged, on_formatting
+from .logged import Logged, handler_exits, on_formatting
 from .places import PROBE_FOLDER, USER, Places, frames_above, frames_of
 
 OLDEST_TRACED = (2, 1)
@@ -178,7 +178,7 @@ class Session:
         if status is None or (isinstance(status, int) and status == 0):
             return
         logged = self._logged
-        if isinstance(handling, Exception):
+        if isinstance(handling, Exception) and handler_exits(handling, [it for it, _ in frames], self.places):
             self.fail(handling)
         elif logged is not None and logged.explains_exit(self._progress()):
             self.fail(logged.error)

@@ -71,7 +71,7 @@ def test_own_counts_an_installed_package_as_the_users(plain):
 
 
 def test_a_script_that_does_everything_at_once(project):
-    """It prints a gigabyte, reads stdin, changes directory, forks, and trains in a thread after main exits."""
+    """It prints a gigabyte, reads stdin, changes directory, forks, and leaves training to a thread."""
     project.write("elsewhere/keep", "")
     project.write(
         "train.py",

@@ -11,6 +11,7 @@ PRELUDE = "import logging, os, sys, traceback\ndef train():\n    {}['missing']\n
 OVER_THE_EXCEPTION = {
     "exit in the handler": "try: train()\nexcept Exception: sys.exit(3)",
     "os._exit in the handler": "try: train()\nexcept Exception: os._exit(3)",
+    "a helper that exits": "def die(): sys.exit(3)\ntry: train()\nexcept Exception: die()",
     "a returned status": """
         def main():
             try:
@@ -56,6 +57,14 @@ OVER_THE_EXCEPTION = {
 }
 FOR_ANOTHER_REASON = {
     "never logged": "try: train()\nexcept Exception: pass\nsys.exit(3)",
+    "a fallback that runs inside the handler": """
+        def from_scratch():
+            if not os.path.exists("data"):
+                sys.exit(3)
+        try:
+            train()
+        except KeyError:
+            from_scratch()""",
     "a later check": """
         try:
             train()
@@ -215,6 +224,20 @@ def test_a_failure_in_a_dataloader_worker(project, start):
     assert report["lines"][0]["line"] == 12
     assert "view" in project.read("out/repro.py")
     assert "DataLoader" not in project.read("out/repro.py")
+
+
+def test_a_hang_in_a_child_is_found_at_the_childs_op(project):
+    project.write(
+        "train.py",
+        """
+        import os, torch
+        if os.fork() == 0:
+            torch.special.legendre_polynomial_p(torch.zeros(1), torch.tensor([1e15]))
+        os.wait()
+        """,
+    )
+    report = project.reduce("train.py", "--timeout", 4, "--budget", 0, code=1)
+    assert (report["failure"]["kind"], report["lines"][0]["line"]) == ("hang", 3)
 
 
 def test_waiting_for_a_child_that_works_is_no_hang(plain):

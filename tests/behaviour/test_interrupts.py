@@ -132,6 +132,24 @@ def test_a_full_result_folder_gets_the_repro_printed(plain):
     assert "['rl']" in run.stdout
 
 
+def test_a_temporary_folder_that_fills_up_while_reducing_keeps_the_best_so_far(plain):
+    plain.write("train.py", FAILS)
+    fill = f"os.system('cat /dev/zero > {plain.temporary}/big 2>/dev/null')"
+    plain.write("../site/sitecustomize.py", GATE.replace("gate = os.path", f"return {fill}; os.path"))
+    plain.env.update(STAGE="reducing", PROJECT=str(plain.folder))
+    run = on_small_disk(plain, plain.temporary, "reduce", "train.py", "--out", "out", "--jobs", 1)
+    assert "no space left" in run.stderr.splitlines()[-1].lower()
+    assert "KeyError: 'rl'" in plain.python("out/repro.py").stderr
+
+
+def test_a_full_disk_under_the_output_loses_no_result(plain):
+    plain.write("train.py", "{}['missing']\n")
+    with open("/dev/full", "w") as full:
+        plain.reduce("train.py", stdout=full, code=2)
+    assert plain.last.stderr.endswith("cannot print the result: No space left on device; it is in out\n")
+    assert "missing" in plain.read("out/repro.py")
+
+
 def test_a_read_only_result_folder(plain):
     plain.write("train.py", FAILS)
     run = on_small_disk(plain, plain.folder / "disk", "reduce", "train.py", "--out", "disk", options="ro")
