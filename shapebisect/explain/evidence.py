@@ -112,7 +112,7 @@ class Evidence:
     def called(self, op: Op) -> str:
         """An op as its user knows it: a layer by its path, anything else by its name."""
         build = self.graph.build_of(op)
-        path = self.graph.values[build.outputs[0]].path if build else ""
+        path = self.graph.values[build.outputs[0]].label if build and op.role == "layer" else ""
         title = self.graph.short_title(op)
         if path.isdigit():
             return f"`{title}` (layer {path})"

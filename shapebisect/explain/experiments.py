@@ -35,7 +35,7 @@ def experiment(evidence: Evidence, repro: Program, trials: Trials) -> Results:
     with contextlib.suppress(OutOfTime):
         if evidence.reduced is not None:
             _vary_graph(evidence, evidence.reduced, trials, results)
-        else:
+        elif evidence.failure.kind != "mismatch":  # two formulas agree by chance on many inputs
             _vary_source(repro, trials, results)
     return results
 

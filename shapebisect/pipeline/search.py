@@ -20,7 +20,7 @@ def search(job: Job) -> None:
     if job.reason:
         return
     try:
-        while not job.options.source and not _reduce_graph(job):
+        while not job.options.source and not (job.capture.trace and _reduce_graph(job)):
             closer = look_closer(job)
             if closer is None:
                 break

@@ -29,6 +29,8 @@ _IMPORT = re.compile(r"^(?:import|from) +(\w[\w.]*)", re.M)
 # Slow imports that torch makes only once they are needed.
 _LAZY_IMPORTS = {
     "torch._dynamo": re.compile(r"optim\.|compile|checkpoint"),
+    "backend:aot_eager": re.compile(r"torch\.compile\("),
+    "backend:inductor": re.compile(r'torch\.compile\((?!.*backend="(aot_)?eager")'),
     "torch.fx.experimental.symbolic_shapes": re.compile(r"\.backward\((?!\)|retain_graph|create_graph)"),
 }
 

@@ -21,7 +21,7 @@ PROGRAMS = {
         tail = torch.igamma(shape, torch.rand(6))
         tail.mean().backward()
     """,
-    "unreduced": "torch.testing.assert_close(torch.tensor(1.0), torch.tensor(2.0))",
+    "partial": "torch.testing.assert_close(torch.tensor(1.0), torch.tensor(2.0))",
     "passed": "torch.ones(1)",
 }
 

@@ -159,3 +159,16 @@ def test_compare_allows_for_rounding_randomness_and_cancellation(lab):
         (x.detach() * 10).floor().cumsum(0).remainder(3)
     """
     assert lab.reduce(source, compare_steps=2).status == "passed"
+
+
+def test_compare_finds_a_gradient_that_depends_on_its_layout(lab):
+    report = lab.reduce(
+        """
+        image = torch.randn(1, 3, 6, 6, requires_grad=True)
+        pixels = F.instance_norm(image).permute(0, 2, 3, 1)
+        (pixels @ torch.randn(3, 2)).sin().sum().backward()
+        """,
+        compare_steps=1,
+    )
+    assert (report.failure.phase, report.blame.party) == ("backward", "torch")
+    assert report.passing.condition == "when `grad` is contiguous"

@@ -22,11 +22,21 @@ def preload(modules: list[str]) -> None:
     _tried.update(new)
     for name in new:
         with contextlib.suppress(Exception, SystemExit):
-            if _installed(name.partition(".")[0]) and not name.endswith("__main__"):
+            if name.startswith("backend:"):
+                _compile_once(name.partition(":")[2])
+            elif _installed(name.partition(".")[0]) and not name.endswith("__main__"):
                 importlib.import_module(name)
     if new:
         _stop_openmp()
         gc.freeze()
+
+
+def _compile_once(backend: str) -> None:
+    """A backend's first use builds tables for up to seconds, which every child would build again."""
+    # With a device, tracing a backward starts autograd's threads, and a fork after that cannot use autograd.
+    if torch.version.cuda is None and not torch.version.hip and not getattr(torch.version, "xpu", None):
+        torch.compile(lambda x: x.sin(), backend=backend)(torch.ones(1, requires_grad=True))
+        torch._dynamo.reset()
 
 
 @lru_cache(maxsize=None)

@@ -166,8 +166,7 @@ class Comparison(Inspector, Watcher):
                 same is not None
                 and output.requires_grad
                 and right.requires_grad
-                and output._base is None
-                and not output.is_leaf
+                and (output._base is not None or not output.is_leaf)
             ):
                 replays = (same, same_dtype, wide)
                 output.register_hook(functools.partial(self._check_gradient, op, index, replays, kept, share))

@@ -148,6 +148,8 @@ class Exporter:
         if value.id in self.values:
             return value.id
         thing = value.alive and value.alive()
+        if value.built is not None:
+            self._name_results(value.built)
         entry = self.values[value.id] = {
             "id": value.id,
             "storage": value.storage,

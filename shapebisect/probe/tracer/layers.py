@@ -29,7 +29,12 @@ def constructor_call(instance: object) -> tuple[list[Any], dict[str, Any], Any] 
     found = None
     while frame is not None:
         code = frame.f_code
-        if not code.co_argcount or frame.f_locals.get(code.co_varnames[0]) is not instance:
+        # Reading a frame's locals holds them alive until it ends, so a long-lived frame is left alone.
+        if (
+            "init" not in code.co_name
+            or not code.co_argcount
+            or frame.f_locals.get(code.co_varnames[0]) is not instance
+        ):
             break
         found = frame if code.co_name == "__init__" else found
         frame = frame.f_back

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from shapebisect.model.capture import Capture
-from shapebisect.model.failure import Failure, headline
+from shapebisect.model.failure import headline
 from shapebisect.model.graph import Graph
 from shapebisect.reduce.graph import (
     arguments,
