@@ -27,7 +27,7 @@ _STATE_ERRORS = (
     "only for scalar outputs",
     "not have been used in the graph",
 )
-_FAST_PATH_KEYWORDS = ("fused", "foreach", "need_weights", "enable_nested_tensor", "inplace")
+_FAST_PATH_KEYWORDS = ("fused", "foreach", "need_weights", "enable_nested_tensor", "inplace", "out")
 
 
 def _owner(evidence: Evidence) -> str:
@@ -110,9 +110,13 @@ def died_or_hung(evidence: Evidence) -> Blame | None:
     kind, fault = evidence.failure.kind, evidence.fault
     if kind not in ("signal", "hang"):
         return None
-    if fault is None or evidence.reduced is None:
+    if fault is None or (evidence.reduced is None and (kind == "hang" or not evidence.kept_lines)):
         return Blame("unclear", "no op was shown to do this alone")
-    if kind == "hang" and any(value.numel > 1 << 12 for value in evidence.reduced.inputs):
+    if (
+        kind == "hang"
+        and evidence.reduced
+        and any(value.numel > 1 << 12 for value in evidence.reduced.inputs)
+    ):
         return Blame("unclear", "the op may only be slow at this size")
     if kind == "hang":
         return Blame(fault.package, "an op on such small inputs should return or raise")
@@ -139,10 +143,16 @@ def leaked_error(evidence: Evidence) -> Blame | None:
 def compiler(evidence: Evidence) -> Blame | None:
     if evidence.trace.eager_error is not None:
         return Blame("user", "the code fails without torch.compile too")
+    if (
+        evidence.cure is not None
+        and evidence.cure.aspect == "backend"
+        and not _REFUSAL.search(evidence.message)
+    ):
+        return Blame("torch", "the code runs in eager mode, and fails once it is compiled")
     if evidence.failure.phase != "compile":
         return None
-    if evidence.failure.error in ("Unsupported", "UserError", "FailOnRecompileLimitHit"):
-        return Blame("unclear", "torch.compile was told to take the whole function, and says that it cannot")
+    if evidence.failure.error in ("Unsupported", "UserError", "FailOnRecompileLimitHit", "RecompileError"):
+        return Blame("unclear", "torch.compile was told to allow no graph break or recompile, and needs one")
     return Blame("torch", "the code runs in eager mode, and torch.compile fails on it")
 
 

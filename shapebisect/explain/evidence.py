@@ -23,7 +23,7 @@ class Change:
     condition: str
     """Completes "Passes ..."."""
     aspect: str = ""
-    """What it changes of `value`: `dtype`, `layout`, `size` and so on."""
+    """What it changes of `value`: `dtype`, `layout`, `size` and so on. For `keyword`, that is an op."""
     value: int | None = None
 
 
@@ -114,6 +114,8 @@ class Evidence:
         build = self.graph.build_of(op)
         path = self.graph.values[build.outputs[0]].label if build and op.role == "layer" else ""
         title = self.graph.short_title(op)
+        if title == "compile":
+            return "the compiled function"
         if path.isdigit():
             return f"`{title}` (layer {path})"
         return f"`{path}` ({title})" if path else f"`{title}`"

@@ -59,7 +59,7 @@ def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
 def parameter_at_fault(evidence: Evidence) -> Iterator[Clue]:
     """For an optimizer that raises: the one parameter that the repro needs."""
     fault, reduced, graph = evidence.fault, evidence.reduced, evidence.trace.graph
-    if fault is None or fault.role != "step" or reduced is None or evidence.failure.kind != "exception":
+    if fault is None or fault.role != "step" or reduced is None or evidence.failure.kind == "mismatch":
         return
     build = graph.build_of(fault)
     yield Clue(70, build.place if build else None, f"builds this `{graph.short_title(build or fault)}`")
@@ -100,6 +100,12 @@ def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
             writer.place,
             f"{evidence.called(writer)} {verb} {name} in place, before the backward that needs it",
         )
+        build = graph.build_of(writer) if writer.role == "layer" else None
+        yield Clue(
+            96,
+            build.place if build else None,
+            f"`inplace=True` makes it overwrite {name}, which backward needs",
+        )
         yield Clue(90, fault.place, f"{evidence.called(fault)} saves {name} for backward")
         crossed = dependence.crossing(graph, fault, evidence.raiser) if evidence.raiser else None
         if crossed is not None and writer.role == "step" and crossed.user is not evidence.raiser:
@@ -129,7 +135,9 @@ def graph_used_twice(evidence: Evidence) -> Iterator[Clue]:
                 op.place,
                 f"`detach()` returns a new tensor, which is thrown away, so {name} keeps its graph",
             )
-    if maker.step != crossed.user.step:
+    # Of two losses in one iteration it is mostly the first, as a GAN's critic, that should not reach back.
+    two_losses = raiser is not None and crossed.backward.place != raiser.place
+    if maker.step != crossed.user.step and not two_losses:
         made = f"{name} is made in step {maker.step:,} and used again in step {crossed.user.step:,}"
     else:
         made = f"{name} is made once, and goes into two backward passes"
@@ -137,13 +145,10 @@ def graph_used_twice(evidence: Evidence) -> Iterator[Clue]:
     if crossed.user.role != "backward":
         yield Clue(92, crossed.user.place, f"{made}, without `detach()`; {freed}")
     yield Clue(90, maker.place, f"{made}; {freed}")
-    for op in graph.users.get(value.id, ()):
-        if (
-            op.id < crossed.backward.id
-            and op.id in graph.ancestors([crossed.backward])
-            and op.role != "backward"
-        ):
-            yield Clue(85, op.place, f"the first use of {name}, through which its graph is freed")
+    for op in graph.users.get(value.id, ()) if two_losses else ():
+        if op.id in graph.ancestors([crossed.backward]) and op.role != "backward":
+            advice = f"Suggestion: detach {name} here, if this loss need not train what made it"
+            yield Clue(93, op.place, f"the first use of {name}, through which its graph is freed. {advice}")
     yield from (Clue(60, place, f"the call that passes {name} on") for place in crossed.user.stack[1:2])
 
 

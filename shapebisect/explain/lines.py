@@ -30,7 +30,7 @@ def where_it_fails(evidence: Evidence) -> Iterator[Clue]:
             if _hands_something_over(place)
         )
         return
-    given = ", ".join(str(value.shape) for value in evidence.operands[:4])
+    given = ", ".join(f"{evidence.name(value, '')} {value.shape}".strip() for value in evidence.operands[:4])
     op = evidence.called(fault)
     if failure.kind == "mismatch":
         why = f"{op} gives the result that differs" if fault.role != "check" else "the check that fails"
@@ -75,13 +75,19 @@ def what_the_repro_needs(evidence: Evidence) -> Iterator[Clue]:
     # When a compiler or a transform fails, the ops that remain inside say more than its call does.
     graph = evidence.trace.graph
     inside = 85 if evidence.holds_body else 15
+    # In a double backward, the op that was differentiated says more than the call of `grad` does.
+    outside = 85 if evidence.in_backward and evidence.fault and evidence.fault.role == "backward" else 20
     kept = [op for op in reduced.ops if op.stack] if reduced else []
     for op in (op for op in kept if op.role not in ("backward", "check") and (op.role != "build" or op.body)):
         what = "call" if op.role == "wrapped" else f"`{graph.short_title(graph.by_id[op.id])}`"
         calls = (graph.build_of(op) or op).body is not None
         if op.regions and evidence.cure and evidence.cure.aspect == "region":
             yield Clue(86, op.place, f"{what} runs under `{spell(op.regions[-1])}`, which the failure needs")
-        yield Clue(inside if op.scope and not calls else 20, op.place, f"the repro needs this {what}")
+        yield Clue(
+            inside if op.scope and not calls else outside if not op.scope and op.role != "build" else 20,
+            op.place,
+            f"the repro needs this {what}",
+        )
     for place in evidence.kept_lines[::-1]:
         if ".backward(" not in place.text and not evidence.trace.graph.ops:
             yield Clue(20, place, "the repro needs this line")
@@ -106,6 +112,7 @@ RULES: tuple[Rule, ...] = (
     shapes.short_last_batch,
     shapes.odd_item,
     shapes.layer_does_not_fit,
+    shapes.shape_in_message,
     shapes.size_entered,
     where_it_fails,
     what_the_repro_needs,
@@ -116,7 +123,11 @@ def lines_of(evidence: Evidence, blame: Blame) -> tuple[Line, ...]:
     if evidence.failure.lost_a_peer:
         return ()
     clues = sorted((clue for rule in RULES for clue in rule(evidence)), key=lambda clue: -clue.rank)
-    if blame.party not in ("user", "unclear") and not evidence.holds_body:
+    if (
+        blame.party not in ("user", "unclear")
+        and not evidence.holds_body
+        and not (evidence.fault and evidence.fault.role == "backward")
+    ):
         clues = [*islice(where_it_fails(evidence), 1), *clues]  # nothing of the user's is wrong
     lines: dict[str, Line] = {}
     for clue in clues:

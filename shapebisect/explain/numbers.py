@@ -51,11 +51,12 @@ def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
         strays = sum(not 0 <= number < limit for number in numbers if isinstance(number, int))
         entry = entry_of(graph, indices, partial(_is_like, indices))
         if item is not None:
+            gives = "gives" if entry.batch and bad in entry.numbers() else "leads to index"
             rank = 95 if bad < 0 or (strays == 1 and bad > limit) else 75
             yield Clue(
                 rank,
                 item[0].item,
-                f"dataset item {item[1]} gives {bad:,}; the valid range is 0 to {limit - 1:,}",
+                f"dataset item {item[1]} {gives} {bad:,}; the valid range is 0 to {limit - 1:,}",
             )
             yield Clue(
                 rank - 30,
@@ -108,8 +109,9 @@ def not_finite(evidence: Evidence) -> Iterator[Clue]:
         it for it in evidence.operands if it.range and it.range.nans and evidence.failure.kind != "nan"
     ]
     if tainted and fault is not None:
-        first = min((it for it in feeding(graph, fault) if it.range and it.range.nans), key=lambda it: it.id)
-        yield from _item_with_nan(evidence, first)
+        holders = [it for it in feeding(graph, fault) if it.range and it.range.nans]
+        first = min(holders, key=lambda it: it.id)
+        yield from _item_with_nan(evidence, next((it for it in holders if it.batch), first))
         yield Clue(75, place_of(first), "the earliest tensor that is known to hold NaN is made here")
     steps = (
         [op for op in trace.graph.ops if op.role == "step"]
@@ -181,6 +183,19 @@ def values_made(evidence: Evidence) -> Iterator[Clue]:
 
 
 def setting_differs(evidence: Evidence) -> Iterator[Clue]:
+    cure = evidence.cure
+    setter = evidence.trace.graph.by_id.get(cure.value or 0) if cure and cure.aspect == "keyword" else None
+    if (
+        cure is not None
+        and setter is not None
+        and setter.role == "build"
+        and evidence.failure.kind != "mismatch"
+    ):
+        yield Clue(
+            87,
+            setter.place,
+            f"builds the `{evidence.trace.graph.short_title(setter)}`, and the repro passes {cure.condition}",
+        )
     contrast = evidence.reduced.contrast if evidence.reduced else None
     op = evidence.trace.graph.by_id.get(contrast.subject) if contrast and contrast.kind == "keyword" else None
     if contrast is not None and op is not None:

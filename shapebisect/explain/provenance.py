@@ -1,6 +1,7 @@
 """Follows a size, a property or a row of a tensor back through the ops that made it."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from shapebisect.model.argument import Seq
@@ -58,6 +59,8 @@ def size_history(graph: Graph, value: Value, axis: int) -> tuple[list[Resize], V
         source = max(sources, key=lambda it: it.numel) if joins else sources[0]
         before = source.shape or ()
         if len(before) != len(shape) or not _keeps_axes(graph, maker):
+            if maker.by_library and source.numel == value.numel:  # the user knows it by its earlier shape
+                value = entry_of(graph, source, partial(_has_shape, source))
             break
         changes.append(Resize(maker, source, before[axis], shape[axis]))
         build = graph.build_of(maker)
@@ -65,6 +68,10 @@ def size_history(graph: Graph, value: Value, axis: int) -> tuple[list[Resize], V
             break
         value = source
     return changes, value
+
+
+def _has_shape(like: Value, value: Value) -> bool:
+    return value.shape == like.shape
 
 
 def _keeps_axes(graph: Graph, op: Op) -> bool:

@@ -71,7 +71,7 @@ def thresholds(graph: Graph) -> Iterator[tuple[Change, str]]:
             _described(graph, dict.fromkeys(group, size - 1)), graph=mapped(graph, {size: size - 1})
         )
         axis = next((slot for slot in group if slot.kind == "axis"), None)
-        if axis is not None and graph.values[axis.owner].numel == size:
+        if axis is not None and graph.values[axis.owner].shape == (size,):
             yield change, f"Fails from {size:,} elements in `{names[axis.owner]}`; {size - 1:,} pass."
         else:
             where = f" on axis {axis.at} of `{names[axis.owner]}`" if axis else ""

@@ -114,6 +114,16 @@ def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
     return (changed or named)[:4]
 
 
+def shape_in_message(evidence: Evidence) -> Iterator[Clue]:
+    """When the message spells out the shape of just one operand, that is the one that it objects to."""
+    shapes = [re.findall(r"\d+", it) for it in re.findall(r"Size\(\[([\d, ]+)\]", evidence.message)]
+    named = [value for value in evidence.operands if list(map(str, value.shape or ())) in shapes]
+    if len(named) == 1 and len(evidence.operands) > 1 and not evidence.in_backward:
+        yield Clue(
+            66, place_of(named[0]), f"makes {evidence.name(named[0], 'the input')}, of shape {named[0].shape}"
+        )
+
+
 def size_entered(evidence: Evidence) -> Iterator[Clue]:
     if evidence.cure is not None and evidence.cure.aspect not in ("size", "rank"):
         return
@@ -155,7 +165,10 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
         if not changes and place_of(entry) and entry.owner is None and (axis or entry.batch is None):
             maker = graph.makers.get(entry.id)
             how = f", through {evidence.called(maker)}" if maker else ""
-            yield Clue(58 if contrast else 38, place_of(entry), f"size {size:,} enters here{how}{contrast}")
+            shape = "" if size in (entry.shape or ()) else f", as shape {entry.shape}"
+            # Inside a library's call, the line that raises says nothing of which input is meant.
+            rank = 58 if contrast or (fault and fault.by_library and maker and not maker.by_library) else 38
+            yield Clue(rank, place_of(entry), f"size {size:,} enters here{shape}{how}{contrast}")
 
 
 def _rounds_down(evidence: Evidence, change: Resize) -> bool:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from shapebisect.explain import resizing
 from shapebisect.explain.evidence import Change, Evidence
@@ -34,6 +35,14 @@ _HIDES = (
 )
 
 
+_CONVENTIONS: dict[str, tuple[tuple[str, Arg], ...]] = {
+    **dict.fromkeys(("var", "std", "cov"), (("correction", 0), ("correction", 1))),
+    **dict.fromkeys(("interpolate", "grid_sample"), (("align_corners", True), ("align_corners", False))),
+    "gelu": (("approximate", "tanh"), ("approximate", "none")),
+    "kl_div": (("reduction", "batchmean"),),
+}
+
+
 def _name(graph: Graph, value: Value | int) -> str:
     return f"`{render(graph).names.get(value if isinstance(value, int) else value.id, 'the tensor')}`"
 
@@ -44,7 +53,9 @@ def same_setting(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         return
     regions = [it for it in graph.by_id[graph.fault].regions if it not in contrast.regions]
     conditions = {
-        "keyword": f"with `{contrast.name}={spell(contrast.other)}`",
+        "keyword": f"without `{contrast.name}`"
+        if contrast.other is None
+        else f"with `{contrast.name}={spell(contrast.other)}`",
         "regions": f"outside `{', '.join(map(spell, regions))}`",
         "training": "when both sides are in eval mode",
         "layout": f"when {_name(graph, contrast.subject)} is contiguous",
@@ -128,7 +139,10 @@ def out_of_place(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             yield Change(graph.with_op(plain), f"with `{plain.name}` in place of `{op.name}`", "in place")
         elif (build or op).keyword("inplace"):
             yield Change(
-                without_keywords(graph, [((build or op).id, "inplace")]), "without `inplace=True`", "in place"
+                without_keywords(graph, [((build or op).id, "inplace")]),
+                "without `inplace=True`",
+                "keyword",
+                (build or op).id,
             )
         if op.role != "step" and op.writes[0] in op.inputs:
             copied = passed_through(graph, op.writes[0], op, "clone")
@@ -139,6 +153,13 @@ def out_of_place(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             yield Change(
                 copied, f"when {_name(graph, op.writes[0])} is cloned before it is changed", "in place"
             )
+
+
+def without_grad(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    if "leaf Variable" in evidence.message:
+        op = graph.by_id[graph.raiser]
+        quiet = replace(op, regions=(*op.regions, Call(Symbol("torch.no_grad"))))
+        yield Change(graph.with_op(quiet), "under `torch.no_grad()`", "grad mode")
 
 
 def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
@@ -171,10 +192,10 @@ def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
                 yield Change(changed, f"when {name} is {number:g}{was}", "value", value.id)
 
 
-def any_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def any_values(evidence: Evidence, graph: Graph, odd_only: bool = False) -> Iterator[Change]:
     # One more random input would change what the others draw.
     can_draw = not any(value.fill in (RAND, RANDN) for value in graph.inputs)
-    inputs = sorted(graph.inputs, key=lambda value: value.fill in (ZEROS, ONES))
+    inputs = [value for value in graph.inputs if not odd_only or value.fill not in (ZEROS, ONES)]
     for value in inputs if evidence.failure.kind != "mismatch" else ():
         if evidence.failure.kind == "nan" and is_inexact(value.dtype):
             continue  # a gradient of ones would only turn the NaN into an infinity
@@ -215,6 +236,14 @@ def advised_keyword(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             )
 
 
+def other_conventions(graph: Graph) -> Iterator[Change]:
+    """Keywords that choose between two formulas of one name."""
+    for op in graph.ops:
+        for key, value in _CONVENTIONS.get(graph.short_title(op), ()):
+            condition = f"when `{graph.short_title(op)}` is given `{key}={spell(value)}`"
+            yield Change(graph.with_op(op.with_keyword(key, value)), condition, "keyword")
+
+
 def number_as_tensor(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     op = graph.by_id[graph.raiser]
     for at, arg in enumerate(op.args) if re.search(r"Tensor.*\b(int|float)\b", evidence.message) else ():
@@ -225,6 +254,10 @@ def number_as_tensor(evidence: Evidence, graph: Graph) -> Iterator[Change]:
 
 def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     said = re.search(r"(?i)type|float|double|long|half|\bint\b|bool|byte", evidence.message)
+    narrow = [value for value in graph.inputs if value.dtype in ("float16", "bfloat16")]
+    if len(narrow) > 1:
+        wide = graph.with_values(*(plainness.retyped(value, "float32") for value in narrow))
+        yield Change(wide, f"in float32, not {narrow[0].dtype}", "dtype", narrow[0].id)
     present = {value.dtype for value in graph.inputs}
     for value in sorted(graph.inputs, key=lambda value: value.dtype in ("float32", "int64")):
         usual = "float32" if is_inexact(value.dtype) else "int64"
@@ -233,7 +266,9 @@ def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         ):
             if dtype != value.dtype and not (value.requires_grad and not is_inexact(dtype)):
                 changed = graph.with_values(plainness.retyped(value, dtype))
-                yield Change(changed, f"when {_name(graph, value)} is {dtype}", "dtype", value.id)
+                yield Change(
+                    changed, f"when {_name(graph, value)} is {dtype}, not {value.dtype}", "dtype", value.id
+                )
 
 
 def plain_tensors(evidence: Evidence, graph: Graph) -> Iterator[Change]:
@@ -271,7 +306,7 @@ def default_settings(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         for key, value in op.kwargs:
             if key not in _HIDES and key != "backend":
                 given = key if isinstance(value, Ref) else f"{key}={spell(value)}"
-                yield Change(without_keywords(graph, [(op.id, key)]), f"without `{given}`", "keyword")
+                yield Change(without_keywords(graph, [(op.id, key)]), f"without `{given}`", "keyword", op.id)
         opened = unwrapped(graph, op)
         if opened is not None:
             yield Change(opened, f"without `{graph.title(op)}`", "wrapper")
@@ -306,29 +341,37 @@ def nearest_name(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         yield Change(graph.with_op(op), f"with {missing.nearest!r} in place of {missing.wanted!r}", "name")
 
 
+_AIMED: tuple[Variants, ...] = (
+    same_setting,
+    nearest_name,
+    lighter_backend,
+    corrected_gradient,
+    completed_gradients,
+    detached,
+    without_grad,
+    out_of_place,
+    other_values,
+    partial(any_values, odd_only=True),
+    plain_tensors,
+    separate_arguments,
+    number_as_tensor,
+    advised_keyword,
+)
+"""Each of these undoes something that the reduction could not remove, or that the message speaks of."""
+_SIZES: tuple[Variants, ...] = (resizing.equal_sizes, resizing.other_sizes, resizing.other_ranks)
+_SETTINGS: tuple[Variants, ...] = (other_dtype, default_settings)
+
+
 def changes_to(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     if graph.contrast is None and evidence.failure.kind == "mismatch":
         # Two formulas agree by chance on many inputs, so other sizes or values would show nothing.
         yield from plain_tensors(evidence, graph)
+        yield from other_conventions(graph)
         yield from moved_grad(evidence, graph) if evidence.failure.error == "GradcheckError" else ()
         return
-    families: list[Variants] = [
-        same_setting,
-        nearest_name,
-        corrected_gradient,
-        completed_gradients,
-        detached,
-        out_of_place,
-        other_values,
-    ]
-    families += [lighter_backend, plain_tensors, separate_arguments, number_as_tensor, advised_keyword]
     # With a square weight, a transposed gradient has the right shape, and is still wrong.
-    sized = [resizing.equal_sizes, resizing.other_sizes, resizing.other_ranks] * (
-        not definitions.definitions_in(graph) or not evidence.in_backward
-    )
-    if evidence.numbers and re.search(r"(?i)size|shape|dim|channel", evidence.message):
-        families += [*sized, other_dtype, default_settings]
-    else:
-        families += [other_dtype, default_settings, *sized]
-    for family in (*families, moved_grad, any_values):
+    sized = () if evidence.in_backward and definitions.definitions_in(graph) else _SIZES
+    about_sizes = evidence.numbers and re.search(r"(?i)size|shape|dim|channel", evidence.message)
+    middle = (*sized, *_SETTINGS) if about_sizes else (*_SETTINGS, *sized)
+    for family in (*_AIMED, *middle, moved_grad, any_values):
         yield from family(evidence, graph)

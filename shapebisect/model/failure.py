@@ -64,8 +64,9 @@ _NUMBER = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
 _VARYING = [
     (re.compile(r"\b0x[0-9a-f]{6,}"), "#"),
     (re.compile(r'in state_dict: ".*'), "in state_dict"),
+    (re.compile(r"function \S+ in \S+"), "function"),
     (re.compile(r"hook '[^']*'"), "hook"),
-    (re.compile(r"(?:[A-Za-z]:)?(?:[/\\][\w.+-]+){2,}"), "<path>"),
+    (re.compile(r"(?:[A-Za-z]:)?(?:[/\\][\w.+-]+){2,}|\b[\w./]+\.py\b"), "<path>"),
     (re.compile(r"torch\.(?:cuda|mps)\."), "torch."),
     (re.compile(r"(?:tensor|FakeTensor)\(.*"), "tensor("),
     (re.compile(rf"(?<![A-Za-z_\d]){_NUMBER}|(?<=\dx)\d+"), "#"),

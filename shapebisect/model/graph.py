@@ -99,6 +99,7 @@ class Contrast:
     """The op that has the keyword, or the value that has the layout."""
     name: str = ""
     other: Arg = None
+    """The keyword's value on the reference side; None leaves it out."""
     regions: tuple[Arg, ...] = ()
 
 
@@ -253,10 +254,15 @@ class Graph:
         return self.with_ops(map(rewire, self.ops))
 
     def only(self, ids: Collection[int]) -> "Graph":
-        """Just these ops. One whose function is gone moves to the top level."""
+        """Just these ops. One whose function is gone moves out to the function around that."""
+        outer = {op.body.scope: op.scope for op in self.ops if op.body}
         ops = [op for op in self.ops if op.id in ids]
         scopes = {0} | {op.body.scope for op in ops if op.body}
-        return self.with_ops(op if op.scope in scopes else replace(op, scope=0) for op in ops)
+
+        def home(scope: int) -> int:
+            return scope if scope in scopes else home(outer.get(scope, 0))
+
+        return self.with_ops(op if op.scope in scopes else replace(op, scope=home(op.scope)) for op in ops)
 
     def pruned(self) -> "Graph":
         """Without the ops and values that cannot bear on the failure."""

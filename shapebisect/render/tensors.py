@@ -59,7 +59,8 @@ def construct(value: Value, file: str, must_be_leaf: bool, must_not_be_leaf: boo
     if needs_file(value):
         head = f'torch.from_file("{file}", size={math.prod(base)}, dtype=torch.{value.dtype})'
         head += f".view({', '.join(map(str, base))})" if len(base) > 1 else ""
-        head += f'.to("{value.device}")' if value.device != "cpu" else ""
+        # Autograd treats a view of a leaf otherwise than a leaf.
+        head += f'.to("{value.device}")' if value.device != "cpu" else ".clone()" * value.requires_grad
     else:
         head = _constructor(value.resized(base), stored, options)
     after += ".requires_grad_()" if late_grad else ""

@@ -16,7 +16,10 @@ def reference_side(graph: Graph, contrast: Contrast) -> Graph:
     ops = [op for op in graph.ops if op.role not in ("build", "check")]
     match contrast.kind:
         case "keyword" if contrast.subject in graph.by_id:
-            return graph.with_op(graph.by_id[contrast.subject].with_keyword(contrast.name, contrast.other))
+            op = graph.by_id[contrast.subject].with_keyword(contrast.name, contrast.other)
+            return graph.with_op(
+                replace(op, kwargs=tuple(it for it in op.kwargs if it != (contrast.name, None)))
+            )
         case "regions":
             return graph.with_ops(
                 replace(op, regions=contrast.regions) if op in ops else op for op in graph.ops

@@ -16,7 +16,7 @@ def test_an_integer_where_a_float_belongs_is_the_users(lab):
         counts.softmax(0)
     """)
     assert report.blame.party == "user"
-    assert report.passing.condition == "when `counts` is float32"
+    assert report.passing.condition == "when `counts` is float32, not int64"
 
 
 def test_a_missing_derivative_names_the_forward_line(lab):
@@ -74,3 +74,30 @@ def test_when_nothing_passes_it_says_what_was_tried(lab):
     report = lab.reduce("torch.ones(3, 3).flip(0, 0)")
     assert report.passing is None
     assert "variants passes. They changed:" in said(report)
+
+
+def test_an_error_that_leaks_from_a_backend_is_pytorchs(lab):
+    assert lab.reduce("torch.fft.fft2(torch.ones(0, 6, 6))").blame.party == "torch"
+
+
+def test_a_double_backward_names_the_op_that_was_differentiated(lab):
+    report = lab.reduce("""
+        points = torch.randn(5, 3, requires_grad=True)
+        spread = torch.pdist(points * 2)
+        (slope,) = torch.autograd.grad(spread.sum(), points, create_graph=True)
+        slope.norm().backward()
+    """)
+    assert first_line(report) == "spread = torch.pdist(points * 2)"
+    assert report.blame.party == "torch"
+
+
+def test_what_runs_in_eager_and_fails_compiled_is_pytorchs(lab):
+    report = lab.reduce("""
+        a, b = torch.ones(3, requires_grad=True), torch.ones(3, requires_grad=True)
+        first, second = torch.compile(lambda: (a.exp(), b.exp()), backend="aot_eager")()
+        first.sum().backward()
+        second.sum().backward()
+    """)
+    assert report.blame.party == "torch"
+    assert report.passing.condition == 'with `backend="eager"`'
+    assert "The lightest backend that fails is aot_eager." in report.findings

@@ -172,3 +172,22 @@ def test_compare_finds_a_gradient_that_depends_on_its_layout(lab):
     )
     assert (report.failure.phase, report.blame.party) == ("backward", "torch")
     assert report.passing.condition == "when `grad` is contiguous"
+
+
+def test_an_op_that_is_random_differs_from_itself(lab):
+    report = lab.reduce("""
+        x = torch.randn(4, 6)
+        def predict():
+            return F.dropout1d(x.tanh(), 0.5) + 1
+        torch.testing.assert_close(predict(), predict())
+    """)
+    assert first_line(report).startswith("return F.dropout1d")
+    assert report.passing.condition == "when its dropout is off"
+
+
+def test_a_convention_that_two_formulas_differ_in_is_tried(lab):
+    report = lab.reduce("""
+        x = torch.randn(6, 9)
+        assert torch.allclose((x - x.mean()).square().mean(), x.var())
+    """)
+    assert report.passing.condition == "when `var` is given `correction=0`"

@@ -96,7 +96,7 @@ def test_a_dtype_is_followed_to_where_it_entered(lab):
     """)
     assert first_line(report).startswith("raw =")
     assert "float64 enters here, from numpy" in said(report)
-    assert report.passing.condition == "when `x` is float32"
+    assert report.passing.condition == "when `x` is float32, not float64"
 
 
 def test_a_layout_is_followed_to_where_it_entered(lab):
@@ -263,3 +263,92 @@ def test_a_bug_in_compiled_code_that_eager_has_too_is_the_users(lab):
     assert report.blame.party == "user"
     assert first_line(report) == "head = nn.Linear(9, 2)"
     assert "fails without torch.compile too" in said(report)
+
+
+def test_an_in_place_layer_is_named_where_it_was_built(lab):
+    report = lab.reduce("""
+        squash = nn.Sigmoid()
+        drop = nn.Dropout(0.5, inplace=True)
+        drop(squash(torch.randn(6, 6, requires_grad=True))).sum().backward()
+    """)
+    assert first_line(report) == "drop = nn.Dropout(0.5, inplace=True)"
+    assert report.passing.condition == "without `inplace=True`"
+
+
+def test_a_layers_backward_hook_is_kept_without_its_body(lab):
+    report = lab.reduce("""
+        seen = []
+        layer = nn.Linear(40, 40)
+        layer.register_full_backward_hook(lambda *grads: seen.append(grads))
+        layer(torch.randn(3, 40, requires_grad=True)).mul_(2)
+    """)
+    assert "register_full_backward_hook(lambda *_: None)" in report.repro.source
+
+
+def test_a_large_leaf_stays_a_leaf(lab):
+    report = lab.reduce("""
+        model = nn.Sequential(nn.Linear(30, 30))
+        model(torch.ones(30))
+        model[0].weight -= 0.1
+    """)
+    assert report.passing.condition == "under `torch.no_grad()`" and not report.holds_user_source
+    assert "`0.weight` (30, 30)" in said(report)
+
+
+def test_of_two_losses_the_first_is_told_to_detach(lab):
+    report = lab.reduce("""
+        student, teacher = nn.Linear(4, 4), nn.Linear(4, 1)
+        guess = student(torch.randn(2, 4))
+        judged = teacher(guess).mean()
+        judged.backward()
+        guess.square().mean().backward()
+    """)
+    assert first_line(report) == "judged = teacher(guess).mean()"
+
+
+def test_a_backward_with_too_few_gradients(lab):
+    report = lab.reduce("""
+        class Clip(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x, low, high):
+                return x.clamp(low, high)
+            @staticmethod
+            def backward(ctx, grad):
+                return grad
+        Clip.apply(torch.randn(5, requires_grad=True), 0, 1).sum().backward()
+    """)
+    assert first_line(report) == "return grad"
+    assert "backward returns 1, and must return 3" in said(report)
+    assert "return grad, None" in report.passing.program.source
+
+
+def test_a_keyword_that_the_message_recommends_is_tried(lab):
+    report = lab.reduce("torch.vmap(torch.func.grad(lambda x: (x + torch.rand(3)).sum()))(torch.ones(4, 3))")
+    assert report.passing.condition == 'with `randomness="different"`'
+    assert "func.grad" not in report.repro.source
+
+
+def test_a_sparse_gradient_points_at_its_layer(lab):
+    report = lab.reduce("""
+        bags = nn.EmbeddingBag(50, 4, sparse=True)
+        model = nn.Sequential(bags, nn.Linear(4, 1))
+        optimizer = torch.optim.Adamax(model.parameters())
+        model(torch.ones(2, 3, dtype=torch.long)).sum().backward()
+        optimizer.step()
+    """)
+    assert report.failure.phase == "optimizer"
+    assert first_line(report).startswith("bags =")
+    assert "to_sparse()" in report.repro.source
+
+
+def test_a_line_inside_torchscript(lab):
+    report = lab.reduce("""
+        @torch.jit.script
+        def blend(a, b):
+            scaled = a * 2
+            mixed = torch.cat([scaled, b])
+            return mixed.sum()
+        blend(torch.ones(5, 6), torch.ones(5, 7))
+    """)
+    assert first_line(report) == "mixed = torch.cat([scaled, b])"
+    assert "a * 2" not in report.repro.source

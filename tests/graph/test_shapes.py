@@ -65,5 +65,5 @@ def test_a_failure_that_needs_a_recompile_keeps_both_calls(lab):
         double(torch.ones(5))
         double(torch.ones(6))
     """)
-    assert report.repro.source.count("double(") == 2 and not report.holds_user_source
+    assert report.repro.source.count("compiled(") == 2 and not report.holds_user_source
     assert lab.run(report.repro).error == "RecompileError"

@@ -33,7 +33,8 @@ PROGRAMS = {
     ),
     "a scheduler": (
         "import warnings; warnings.simplefilter('error')\n"
-        "o = torch.optim.Adam([torch.ones(1, requires_grad=True)]); s = torch.optim.lr_scheduler.StepLR(o, 1)\n"
+        "o = torch.optim.Adam([torch.ones(1, requires_grad=True)])\n"
+        "s = torch.optim.lr_scheduler.StepLR(o, 1)\n"
         "o.step(); s.step()"
     ),
 }

@@ -7,6 +7,7 @@ import functools
 from typing import Any
 
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from .recorder import Inspector, Recorder
 from .records import Op, Value, inputs_of, values_in
@@ -75,7 +76,7 @@ class CloseUp(Inspector, Watcher):
         before = [value.trail for value in inputs_of(op) if value.trail]
         for value in values_in(op.result):
             tensor = value.alive and value.alive()
-            if tensor is not None:
+            if tensor is not None and not is_lazy(tensor):
                 self._keep(value, tensor)
                 value.trail = _follow(tensor, op if inputs_of(op) else value, before)
 

@@ -172,7 +172,7 @@ class Exporter:
             entry["batch"] = self.batch(value.batch)
         if value.built is not None:
             self.op(value.built)
-            entry["hooks"] = [self.encode(hook) for hook in value.hooks]
+            entry["hooks"] = [self.encode(hook) for hook in getattr(thing, "_backward_hooks", {}).values()]
         if value.owner is not None and (value.owner[0].built is None or value.owner[0].id in self.values):
             entry["owner"] = [self.value(value.owner[0]), value.owner[1]]
         elif value.owner is not None:
@@ -282,6 +282,8 @@ class Exporter:
 def _module_of(name: str) -> str:
     """What a repro must import to use the name."""
     parts = name.split(".")
+    if parts[:2] == ["torch", "ops"] and parts[2:3] and parts[2] in sys.modules:  # it registers the op
+        return parts[2]
     prefixes = [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
     return next((prefix for prefix in prefixes if prefix in sys.modules), parts[0])
 

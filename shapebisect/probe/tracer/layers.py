@@ -189,7 +189,6 @@ class Layers:
                 # How it was initialised is the layer's business.
                 part.owner, part.op, part.sites = (value, name), 0, recipe.sites
                 part.storage = next(tensors.numbers)
-        value.hooks = list(module._backward_hooks.values())
         return value
 
     def _freeze(self, thing: Any) -> Any:

@@ -35,8 +35,6 @@ class Value:
     batch: Any = None
     dual = False
     name = ""
-    hooks: Any = ()
-    """For a layer: its backward hooks."""
 
     def __init__(self, number: int) -> None:
         self.id = self.storage = number

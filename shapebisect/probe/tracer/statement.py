@@ -80,7 +80,8 @@ class Statements:
         callee = evaluate(node.func, frame)
         if isinstance(callee, torch.nn.Module):
             return "call", self._spellable(callee), args, kwargs
-        receiver = getattr(callee, "__self__", None)
+        owner = evaluate(node.func.value, frame) if isinstance(node.func, ast.Attribute) else None
+        receiver = owner if isinstance(owner, torch.nn.Module) else getattr(callee, "__self__", None)
         is_instance = (
             receiver is not None and not inspect.ismodule(receiver) and not inspect.isclass(receiver)
         )

@@ -74,6 +74,6 @@ def passes_for(capture: Capture) -> list[Pass]:
     if dimensions.ABOUT_RANK.search(headline(failure.message)):  # other ranks would fail for other reasons
         passes.remove(dimensions.drop_dimensions)
         passes.remove(arguments.drop_positional_arguments)
-    if failure.error == "GradcheckError":  # in float32 any function fails it
-        passes.remove(plainness.make_plain)
+    if failure.error == "GradcheckError":  # in float32, or at another rank, a right backward fails it too
+        return [*STRUCTURE, fills, *COARSE, *FINE]
     return passes

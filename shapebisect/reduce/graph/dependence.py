@@ -62,13 +62,10 @@ def crossing(graph: Graph, fault: Op, raiser: Op) -> Crossing | None:
     earlier = [op for op in graph.ops if op.role == "backward" and op.id in after_fault and op.id < raiser.id]
     if not earlier:
         return None
+    freed = after_fault & graph.ancestors(earlier[:1])
     for op in graph.ops:
         if op.id > earlier[0].id and op.id in after_fault and op.id in before_raiser:
             for value in (graph.values[it] for it in op.inputs):
-                if (
-                    value.requires_grad
-                    and value.id in graph.makers
-                    and graph.makers[value.id].id in after_fault
-                ):
+                if value.requires_grad and value.id in graph.makers and graph.makers[value.id].id in freed:
                     return Crossing(earlier[0], value, op)
     return None

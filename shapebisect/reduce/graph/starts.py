@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapebisect.model.argument import Ref
+from shapebisect.model.argument import Body, Ref, Symbol
 from shapebisect.model.capture import Capture, Trace
-from shapebisect.model.editing import unwrapped, with_added
+from shapebisect.model.editing import unwrapped, with_added, with_input
 from shapebisect.model.graph import Graph, Op
+from shapebisect.model.value import Value
 from shapebisect.reduce.graph.definitions import lifted
 from shapebisect.reduce.graph.dependence import crossing, effects_on, writers_after
 from shapebisect.reduce.graph.plainness import on_cpu
@@ -30,12 +31,20 @@ def starts(capture: Capture) -> Iterator[Graph]:
     for piece in pieces:
         if not is_whole(piece):
             continue
-        piece = lifted(piece.pruned(), capture.sources)
+        piece = lifted(
+            piece.pruned() if trace.in_backward else _with_idle_hooks(piece.pruned()), capture.sources
+        )
         if all(map(can_spell, piece.ops)):
             # A repro on the CPU runs for everyone.
             yield from (
                 [piece] if piece.contrast and piece.contrast.kind == "device" else [on_cpu(piece), piece]
             )
+
+
+def _with_idle_hooks(graph: Graph) -> Graph:
+    """A layer's backward hook wraps its output, whatever the hook itself does."""
+    idle = (Symbol("lambda *_: None", ""),)
+    return graph.with_values(*(replace(value, hooks=idle) for value in graph.values.values() if value.hooks))
 
 
 def opened(graph: Graph, raiser: Op | None = None) -> Graph:
@@ -114,19 +123,44 @@ def _forward_starts(graph: Graph, fault: Op, raiser: Op, depth: float) -> Iterat
         op for op in graph.ops if op.role == "function" and fault.body and op.scope == fault.body.scope
     ]
     core = [fault, raiser, *pinned]
-    options = [core, core + _callers(graph, fault)] if fault.scope and fault is raiser else [core]
+    callers = _callers(graph, fault) if fault is raiser else []
+    options = [core, *([*core, call] for call in callers), *([core + callers] if len(callers) > 1 else [])]
     if raiser.role == "wrapped" and not depth:
         # A failure of a recompile needs the calls that compiled before.
         calls = [op for op in graph.ops if op.callee == raiser.callee and op.id < raiser.id]
         options += [core + calls[-1:], core + calls[:MOST_CALLS]] if calls else []
     for ops in options:
-        piece = sliced(graph, _around(graph, ops, depth, raiser), fault, raiser)
+        ids = _around(graph, ops, depth, raiser)
+        if not depth:  # of the functions around the fault, only those that were asked for
+            ids -= graph.ancestors((call for call in callers if call not in ops), depth=0) - graph.ancestors(
+                ops, depth=0
+            )
+        piece = _returning(sliced(graph, ids, fault, raiser))
         yield replace(
             piece,
             pinned=frozenset(
                 op.id for op in (*pinned, *(it for it in ops[len(core) :] if it.callee != raiser.callee))
             ),
         )
+
+
+def _returning(graph: Graph) -> Graph:
+    """A function that never returned gives back its failing op's result, so that a variant can pass."""
+    fault = graph.by_id.get(graph.fault)
+    holder = next((op for op in graph.ops if fault and op.body and op.body.scope == fault.scope), None)
+    if (
+        fault is None
+        or fault.outputs
+        or holder is None
+        or holder.body is None
+        or holder.body.result is not None
+    ):
+        return graph
+    graph, result = with_input(
+        graph, next(iter(graph.tensors(fault.inputs)), Value(0, (), "float32")), name=""
+    )
+    holder = holder.transformed(lambda arg: replace(arg, result=result) if isinstance(arg, Body) else arg)
+    return graph.with_op(replace(fault, result=result)).with_op(holder)
 
 
 def _root(graph: Graph, op: Op, raiser: Op) -> int | None:

@@ -34,7 +34,9 @@ def mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
     tolerances = tolerances if len(tolerances) == 2 else ()
     for op, contrast in _differences(graph, left, right)[:MOST_HYPOTHESES]:
         yield from _twins(graph, op, contrast, "forward", tolerances)
-    whole = sliced(graph, left | right | graph.ancestors([check]), check)
+    # How the weights that both sides share were trained plays no part.
+    history = {it for it in left & right if graph.by_id[it].role == "step"}
+    whole = sliced(graph, (left | right | graph.ancestors([check])) - history, check)
     if not is_whole(whole):
         return
     if check.form == "assert" and len(pairs) == 1:  # assert_close says by how much the sides differ
@@ -72,12 +74,12 @@ def _references(graph: Graph, op: Op) -> Iterator[Contrast]:
 def _differences(graph: Graph, left: set[int], right: set[int]) -> list[tuple[Op, Contrast]]:
     """The settings in which one line of the user's ran differently for the two sides."""
     by_line = {(op.place, graph.title(op)): op for op in graph.ops if op.id in right - left}
-    by_title = {title: op for (_, title), op in by_line.items()}
+    by_name = {graph.short_title(op).lower(): op for op in by_line.values()}
     found: dict[tuple[object, ...], tuple[Op, Contrast]] = {}
     for op in (op for op in graph.ops if op.id in left - right and op.role != "build"):
         if op.role == "wrapped" and graph.build_of(op) is not None:
             found["compile", op.place] = (op, Contrast("compile"))
-        other = by_line.get((op.place, graph.title(op))) or by_title.get(graph.title(op))
+        other = by_line.get((op.place, graph.title(op))) or by_name.get(graph.short_title(op).lower())
         for odd, contrast in _settings(graph, op, other) if other is not None else ():
             found.setdefault((contrast.kind, contrast.name, op.place, graph.title(op)), (odd, contrast))
     for op in (
@@ -111,7 +113,12 @@ def _settings(graph: Graph, one: Op, other: Op) -> Iterator[tuple[Op, Contrast]]
             for key, value in mine.kwargs if mine and theirs else ():
                 assert mine is not None and theirs is not None
                 default = False if value is True else None
-                if not refs(value) and theirs.keyword(key, default) != value and value is not False:
+                differs = (
+                    theirs.keyword(key) is None
+                    if key == "out"
+                    else not refs(value) and theirs.keyword(key, default) != value
+                )
+                if differs and value is not False:
                     yield first, Contrast("keyword", mine.id, key, theirs.keyword(key, default))
         for given, twin in zip(graph.tensors(first.inputs), graph.tensors(second.inputs), strict=False):
             if given.layout != CONTIGUOUS and twin.layout == CONTIGUOUS:

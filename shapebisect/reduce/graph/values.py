@@ -73,4 +73,4 @@ def merge_inputs(problem: Problem[Graph]) -> None:
 
 
 def _look(value: Value) -> tuple[object, ...]:
-    return value.shape, value.dtype, value.device, value.layout, value.fill, value.requires_grad
+    return value.was, value.shape, value.dtype, value.device, value.layout, value.fill, value.requires_grad

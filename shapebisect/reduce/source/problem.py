@@ -24,6 +24,10 @@ def stack_of(draft: Draft, outcome: Outcome) -> tuple[str, ...]:
     return tuple(draft.tags.get(number, "") for number in outcome.lines)
 
 
+def _undefined(draft: Draft) -> set[str]:
+    return {variable.name for variable in draft.scopes.variables.values() if variable.undefined}
+
+
 class SameFailure:
     """The same error and message, from the same statement of the user's."""
 
@@ -54,7 +58,11 @@ class SourceProblem(Problem[Draft]):
     def __init__(
         self, start: Draft, same: SameFailure, trials: Trials, on_best: Callable[[Draft], None]
     ) -> None:
-        super().__init__(start, same, trials, on_best)
+        def names_nothing_undefined(draft: Draft) -> bool:
+            """A missing attribute raises before the rest of its line runs, which must still make sense."""
+            return same.failure.error != "AttributeError" or _undefined(draft) <= _undefined(start)
+
+        super().__init__(start, same, trials, on_best, names_nothing_undefined)
         self.same = same
         self._observed: tuple[Draft, Observation] | None = None
         self._frozen: tuple[Draft, set[Node]] | None = None
