@@ -49,6 +49,9 @@ class Failure:
             return outcome.status == "signal" and outcome.error == self.error
         if outcome.status != "raised" or outcome.error != self.error:
             return False
+        # A mismatch may be found by one check and shown by another.
+        if self.kind == "mismatch" and re.search(r"are not (close|equal)!", outcome.message):
+            return True
         return self.kind == "nan" or gist(outcome.message) == gist(self.message)
 
 

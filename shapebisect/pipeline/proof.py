@@ -45,12 +45,8 @@ class Proof:
     def _is_same(self, outcome: Outcome) -> bool:
         job = self.job
         graph = job.best.graph if job.best else None
-        if graph is None:
-            return self.failure.matches(outcome)
-        # A mismatch is found by one check and shown by another, so the repro's own words are the standard.
-        expected = job.trials.run(render(graph).program) if self.failure.kind == "mismatch" else self.failure
-        same = replace(self.failure, error=expected.error, message=expected.message).matches(outcome)
-        return same and render(graph).line_of[graph.raiser] in outcome.lines
+        at_its_op = graph is None or render(graph).line_of[graph.raiser] in outcome.lines
+        return at_its_op and self.failure.matches(outcome)
 
     def fall_back(self) -> None:
         """Try it seeded, then unreduced; failing that, measure how often it fails."""

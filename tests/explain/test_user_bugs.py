@@ -352,3 +352,12 @@ def test_a_line_inside_torchscript(lab):
     """)
     assert first_line(report) == "mixed = torch.cat([scaled, b])"
     assert "a * 2" not in report.repro.source
+
+
+def test_a_conversion_is_spelled_as_python_spells_it(lab):
+    report = lab.reduce("""
+        scores = torch.randn(8)
+        if scores > 0:
+            pass
+    """)
+    assert code_of(report.repro)[-1] == "bool(x)"

@@ -31,6 +31,20 @@ PROGRAMS = {
     "no graph break": (
         "torch.compile(nn.Sequential(nn.Linear(2, 2)), backend='eager', fullgraph=True)(torch.ones(2))"
     ),
+    "an iterable dataset": (
+        "class Stream(torch.utils.data.IterableDataset):\n"
+        "    def __iter__(self): return iter(torch.ones(5, 2))\n"
+        "assert len(list(torch.utils.data.DataLoader(Stream(), batch_size=2))) == 3"
+    ),
+    "no batching": "assert len(list(torch.utils.data.DataLoader([1, 2], batch_size=None))) == 2",
+    "dynamo by its own door": (
+        "import torch._dynamo\n"
+        "torch._dynamo.optimize('eager', nopython=True)(nn.Sequential(nn.Linear(2, 2)))(torch.ones(2))"
+    ),
+    "reentrant checkpoints": (
+        "from torch.utils.checkpoint import checkpoint\n"
+        "checkpoint(nn.Linear(2, 2), torch.ones(2, requires_grad=True), use_reentrant=True).sum().backward()"
+    ),
     "a scheduler": (
         "import warnings; warnings.simplefilter('error')\n"
         "o = torch.optim.Adam([torch.ones(1, requires_grad=True)])\n"

@@ -12,8 +12,8 @@ import torch
 from torch import nn
 
 from ..places import USER, Places
-from .patches import Patches, is_compiling
-from .recorder import Recorder, pop_mode, push_mode
+from .patches import Patches
+from .recorder import Recorder, is_compiling, pop_mode, push_mode
 from .records import Construct, Notes, Op, Opaque, Value
 
 CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Identity)
@@ -118,7 +118,7 @@ class Layers:
         recorder = self.recorder
 
         def __call__(module: Any, *args: Any, **kwargs: Any) -> Any:
-            if not recorder.is_on():
+            if is_compiling() or not recorder.is_on():
                 return call(module, *args, **kwargs)
             pop_mode()
             try:

@@ -60,7 +60,7 @@ class Loaders:
             # A framework builds the user's loader again, but the line to change is still the user's.
             if earlier and not (sites and self.session.places[sites[0][0].co_filename] == USER):
                 sites = earlier["sites"]
-            batches = loader.batch_sampler or loader
+            batches = loader if loader.batch_sampler is None else loader.batch_sampler
             facts = {
                 "sites": sites,
                 "length": None,
@@ -89,10 +89,14 @@ class Loaders:
 
         return __init__
 
+    def _progress(self, iterator: Any) -> Any:
+        """Its loader and the batches that it has sampled; nothing, if it is older than the recording."""
+        return self._iterators.get(iterator) or (None, deque())
+
     def _sampling(self, next_index: Any) -> Any:
         def _next_index(iterator: Any) -> Any:
             indices = next_index(iterator)
-            self._iterators.get(iterator)[1].append(indices)
+            self._progress(iterator)[1].append(indices)
             return indices
 
         return _next_index
@@ -100,7 +104,7 @@ class Loaders:
     def _yielding(self, advance: Any) -> Any:
         def __next__(iterator: Any) -> Any:
             data = advance(iterator)
-            facts, sampled = self._iterators.get(iterator)
+            facts, sampled = self._progress(iterator)
             if facts is not None and self.recorder.is_on():
                 with self.recorder.switched(False):
                     # Workers run ahead, so this batch is the oldest that was sampled and not yet yielded.

@@ -6,12 +6,8 @@ import contextlib
 import functools
 from typing import Any, Callable, Iterator
 
-import torch
-
-from .recorder import Recorder, pop_mode, push_mode
+from .recorder import Recorder, is_compiling, pop_mode, push_mode
 from .records import Named
-
-is_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
 
 
 class Patches:

@@ -22,6 +22,8 @@ from .tensors import ATOMS, Tensors
 
 push_mode, pop_mode = torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack
 
+is_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
+
 LITERAL = 64
 """Data that enters torch in so few elements is kept, as it may be a constant of the program."""
 DEBUG = bool(os.environ.get("SHAPEBISECT_DEBUG"))
@@ -55,11 +57,12 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
         self.recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Tracers would record our own calls. Dynamo gets here if it compiled before the recording began.
+        if is_compiling() or _get_tracing_state() is not None:
+            return func(*args, **(kwargs or {}))
         recorder = self.recorder
         if func in recorder.special:
             return recorder.special[func](func, args, kwargs or {})
-        if _get_tracing_state() is not None:  # torch.jit.trace would record our own calls
-            return func(*args, **(kwargs or {}))
         return recorder.run(func, "torch", func, args, kwargs or {})
 
 

@@ -35,6 +35,8 @@ _OTHERS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne",
 PLAIN = {
     name: symbol for table in (_BINARY, _OTHERS) for symbol, names in table.items() for name in names.split()
 }
+_BUILTINS = {f"__{name}__": f"builtins.{name}" for name in ("bool", "int", "float", "len", "iter", "abs")}
+_BUILTINS["__array__"] = "numpy.asarray"
 _SUBMODULES = "nn.functional linalg fft special sparse nn.init autograd nested distributed _C._nn"
 NAMESPACES = ("torch", *(f"torch.{name}" for name in _SUBMODULES.split()))
 
@@ -127,6 +129,8 @@ def spell(op: Op) -> tuple[str, Any, list[Any], dict[str, Any]]:
         return ("attribute" if name == "__get__" else "setattr"), attribute, args, kwargs
     if name in ("__getitem__", "__setitem__"):
         return name.strip("_"), name.strip("_"), args, kwargs
+    if name in _BUILTINS:
+        return "call", Named(_BUILTINS[name]), args[:1], {}
     is_method = getattr(func, "__qualname__", "").split(".")[0] in ("Tensor", "TensorBase", "_TensorBase")
     if not is_method and getattr(Tensor, name, None) is not func:
         return "call", func, args, kwargs
@@ -157,7 +161,11 @@ def _defaults(func: Any) -> dict[str, Any]:
 
 def package_of(callee: Any) -> str:
     if isinstance(callee, Named):
-        return callee.split(".")[0]
+        return (
+            "torch"
+            if callee.startswith("builtins.") or callee in _BUILTINS.values()
+            else callee.split(".")[0]
+        )
     if type(callee).__module__ == "torch._ops":
         namespace = str(callee).split(".")[0]
         return "torch" if namespace in ("aten", "prims", "quantized", "c10d") else namespace

@@ -16,8 +16,8 @@ from torch.optim import Optimizer
 
 from ..places import USER
 from .layers import is_default
-from .patches import Patches, is_compiling
-from .recorder import BACKWARDS, Recorder
+from .patches import Patches
+from .recorder import BACKWARDS, Recorder, is_compiling
 from .records import Notes, Op, Value
 from .tensors import tensors_in
 
@@ -195,7 +195,8 @@ class Training:
 
     def _stepping(self, step: Any) -> Any:
         recorder = self.recorder
-        is_users = self.session.places[inspect.unwrap(step).__code__.co_filename] == USER
+        code = getattr(inspect.unwrap(step), "__code__", None)
+        is_users = code is not None and self.session.places[code.co_filename] == USER
 
         @functools.wraps(step)
         def stepping(optimizer: Any, *args: Any, **kwargs: Any) -> Any:

@@ -14,8 +14,8 @@ import torch.utils.checkpoint
 
 from ..imports import around_import, when_imported
 from .layers import Layers
-from .patches import Patches, is_compiling
-from .recorder import Recorder
+from .patches import Patches
+from .recorder import Recorder, is_compiling
 from .records import Body, Construct, Named, Op, Value
 from .regions import current_regions, reentered
 from .tensors import tensors_in
@@ -149,7 +149,7 @@ class Wrappers:
 
     def _applying(self, apply: Any) -> Any:
         def applying(kind: Any, *args: Any, **kwargs: Any) -> Any:
-            if not self.recorder.is_on():
+            if is_compiling() or not self.recorder.is_on():
                 return apply(kind, *args, **kwargs)
             with self.recorder.switched(False):
                 return self.recorder.run(functools.partial(apply, kind), "function", kind, args, kwargs)
