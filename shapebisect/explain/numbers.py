@@ -153,9 +153,7 @@ def property_entered(evidence: Evidence) -> Iterator[Clue]:
         return
     what, has = tests[cure.aspect]
     entry = entry_of(graph, value, has)
-    what = (
-        f"the shape {entry.shape}, of {len(entry.shape or ())} dimensions," if cure.aspect == "rank" else what
-    )
+    what = f"the {len(entry.shape or ())}-D shape {entry.shape}" if cure.aspect == "rank" else what
     maker = graph.makers.get(entry.id)
     rank = 70 if evidence.in_backward and not (evidence.fault and evidence.fault.body) else 85
     rank = 60 if cure.aspect == "rank" else rank  # either operand's rank may be the one to change

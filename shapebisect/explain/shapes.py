@@ -142,6 +142,8 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
             yield Clue(
                 51, fault.place, f"at {evidence.at_step}, axis {axis} of {name} has size {size:,}{contrast}"
             )
+        if multiple := re.search(r"(?:divisible by|multiple of) (\d+)", evidence.message):
+            contrast += f"; it must be a multiple of {multiple[1]}"
         short = _short_slice(evidence, value, axis)
         if short is not None:
             yield Clue(
@@ -157,7 +159,11 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
                 )
             elif (build := graph.build_of(change.op)) and change.after in build.nodes:
                 sets = f"{evidence.called(change.op)} is built here to give size {change.after:,}"
-                yield Clue(min(ceiling, 65), build.place, sets + (f", which becomes {size:,}" if at else ""))
+                yield Clue(
+                    min(ceiling, 65),
+                    build.place,
+                    sets + (f", which becomes {size:,}" if at else "") + contrast,
+                )
             elif not at:
                 yield Clue(60 if contrast else 40, change.op.place, came + contrast)
             elif at == len(changes) - 1 and any(_rounds_down(evidence, it) for it in changes):

@@ -351,7 +351,18 @@ def test_a_line_inside_torchscript(lab):
         blend(torch.ones(5, 6), torch.ones(5, 7))
     """)
     assert first_line(report) == "mixed = torch.cat([scaled, b])"
-    assert "a * 2" not in report.repro.source
+    assert "a * 2" not in report.repro.source and "jit" not in report.repro.source
+
+
+def test_what_fails_only_when_scripted_keeps_its_definition(lab):
+    report = lab.reduce("""
+        @torch.jit.script
+        def shifted(x, by):
+            return x.exp() + by
+        shifted(torch.ones(5), 2)
+    """)
+    assert "@torch.jit.script" in report.repro.source
+    assert report.passing.condition.endswith("is given as a tensor")
 
 
 def test_a_conversion_is_spelled_as_python_spells_it(lab):

@@ -9,11 +9,11 @@ from typing import Any
 
 from torch import Tensor
 
-from ..places import USER, line_of
+from ..places import USER, frames_of, line_of
 from .export import Exporter, ancestry, relevant
 from .recorder import Recorder
 from .records import Construct, Op, Value, inputs_of, values_in
-from .regions import switches
+from .regions import reentered, switches
 from .spelling import instructions_from
 from .statement import Statements
 from .training import parameters_of
@@ -96,6 +96,8 @@ class PostMortem:
     def _find_raiser(self) -> None:
         running = [self._op_in(frame) for frame in op_frames(self.frames)]
         self.raiser = running.pop() if running else self._failed_check() or self._failed_statement()
+        if self.raiser is not None and getattr(self.raiser.target, "callee", None) == "torch.jit.script":
+            self.raiser = self._in_plain_python(self.raiser) or self.raiser
         self.enclosing = [op for op in running if op.form != "optimizer"]
         if self.failure["kind"] == "nan":
             return
@@ -124,6 +126,23 @@ class PostMortem:
             self.failure["kind"], raiser.role = "mismatch", "check"
         elif self.failure["error"] == "GradcheckError":
             self.failure["kind"], self.failure["phase"] = "mismatch", "backward"
+
+    def _in_plain_python(self, scripted: Op) -> Op | None:
+        """The op at which a scripted function fails in the same way when it is not scripted."""
+        if self.error is None:
+            return None
+        given = op_frames(self.frames)[-1].f_locals
+        try:
+            with reentered(scripted.regions), self.recorder.switched(True):
+                scripted.target.args[0](*given["args"], **given["kwargs"])
+        except Exception as error:
+            running = op_frames(frames_of(error.__traceback__))
+            if running and str(error) in self.failure["message"]:
+                self._held = error
+                op = self._op_in(running[-1])
+                op.sites = [*op.sites[:1], *scripted.sites]
+                return op
+        return None
 
     def _names_torch(self, op: Op) -> bool:
         callee = op.target.callee if isinstance(op.target, Construct) else op.target

@@ -161,11 +161,8 @@ def _defaults(func: Any) -> dict[str, Any]:
 
 def package_of(callee: Any) -> str:
     if isinstance(callee, Named):
-        return (
-            "torch"
-            if callee.startswith("builtins.") or callee in _BUILTINS.values()
-            else callee.split(".")[0]
-        )
+        converts = callee.startswith("builtins.") or callee in _BUILTINS.values()  # which calls into torch
+        return "torch" if converts else callee.split(".")[0]
     if type(callee).__module__ == "torch._ops":
         namespace = str(callee).split(".")[0]
         return "torch" if namespace in ("aten", "prims", "quantized", "c10d") else namespace
