@@ -371,4 +371,4 @@ def test_a_conversion_is_spelled_as_python_spells_it(lab):
         if scores > 0:
             pass
     """)
-    assert code_of(report.repro)[-1] == "bool(x)"
+    assert code_of(report.repro)[-1] == "bool(mask)"

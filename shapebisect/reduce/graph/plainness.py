@@ -66,7 +66,7 @@ def make_plain(problem: Problem[Graph]) -> None:
         if value is None:
             return
         if item[1] == "dtype":
-            if "complex" not in value.dtype and value.fill.kind != "data":
+            if "complex" not in value.dtype and value.dtype != "bool" and value.fill.kind != "data":
                 yield graph.with_values(retyped(value, "float32" if is_inexact(value.dtype) else "int64"))
         else:
             yield graph.with_value(value.id, **{item[1]: _PLAIN[item[1]]})
