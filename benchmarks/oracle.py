@@ -9,16 +9,20 @@ each script that failed the same way, so that a reducer that is stopped at the c
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 SAME_FAILURE = "same failure"
+# An edit can make a size huge or a loop endless, and must not take the machine with it.
+MEMORY_BYTES = 4 << 30
 
 
 def main(notes: Path, script: Path) -> int:
     task = json.loads((notes / "task.json").read_text())
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     with (notes / "calls").open("ab") as calls:
         calls.write(b".")
     with tempfile.TemporaryDirectory(dir=notes) as folder:
