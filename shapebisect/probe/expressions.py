@@ -6,6 +6,7 @@ import ast
 import difflib
 import itertools
 import linecache
+import warnings
 from types import FrameType
 from typing import Any
 
@@ -31,12 +32,18 @@ def failing_node(places: Places, frame: FrameType, offset: int) -> ast.AST | Non
     except (SyntaxError, ValueError):
         return None
     if hasattr(code, "co_positions"):
-        _, last, _, end = next(itertools.islice(code.co_positions(), offset // 2, None))
-        ending = [node for node in nodes if last and node.end_lineno == last + shift]
-        exact = [node for node in ending if node.end_col_offset == end]
-        start = next(itertools.islice(code.co_positions(), offset // 2, None))[2]
-        same_start = [node for node in exact if node.col_offset == start]
-        return next(reversed(same_start or exact), None)
+        first, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+        if first is None or last is None or start is None:
+            return None
+        # A method call may begin before its instruction does. What begins after it is only the end of
+        # the body of a `for` or `with`, whose instructions span the whole statement.
+        around = [
+            node
+            for node in nodes
+            if (node.end_lineno, node.end_col_offset) == (last + shift, end)
+            and (node.lineno, node.col_offset) <= (first + shift, start)
+        ]
+        return max(reversed(around), key=lambda node: (node.lineno, node.col_offset), default=None)
     # Before Python 3.11 only the line is known; its outermost operation is the best guess.
     line = line_of((code, offset)) + shift
     return next((node for node in nodes if node.lineno == line), None)
@@ -56,7 +63,9 @@ def evaluate(node: Any, frame: FrameType) -> Any:
     expression = echo if isinstance(node, (ast.Slice, ast.Tuple)) else node
     try:
         code = compile(ast.fix_missing_locations(ast.Expression(expression)), "<operand>", "eval")
-        return eval(code, {**frame.f_globals, **frame.f_locals, "__echo__": _Echo()})
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the user has seen them once
+            return eval(code, {**frame.f_globals, **frame.f_locals, "__echo__": _Echo()})
     except Exception as error:
         raise CannotEvaluate from error
 
