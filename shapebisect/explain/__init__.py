@@ -16,7 +16,8 @@ __all__ = ["Evidence", "explained"]
 def explained(report: Report, evidence: Evidence, trials: Trials | None) -> Report:
     """The report with its explanation. Without `trials`, only what was recorded is used."""
     results = experiment(evidence, report.repro, trials) if trials and report.repro else None
-    evidence = replace(evidence, cure=results.cure if results else None)
+    if results is not None:
+        evidence = replace(evidence, cure=results.cure, edited=results.edited)
     blame = blame_for(evidence)
     return replace(
         report,

@@ -157,6 +157,8 @@ def compiler(evidence: Evidence) -> Blame | None:
 
 
 def refusal(evidence: Evidence) -> Blame | None:
+    if re.search(r"not implemented for '?Complex", evidence.message):
+        return Blame("unclear", "the op has no kernel for complex numbers, and may have no meaning for them")
     if (
         _REFUSAL.search(evidence.message)
         and not _WRONG_DTYPE.search(evidence.message)
@@ -208,6 +210,8 @@ def plain_python(evidence: Evidence) -> Blame | None:
     failure = evidence.failure
     if failure.phase != "python" and (evidence.fault is not None or failure.phase != "data"):
         return None
+    if len(set(evidence.trace.item_forms)) > 1:
+        return Blame("user", "the dataset gives items of different types, which cannot be collated")
     if evidence.capture.missing is not None and failure.stack and evidence.capture.missing.nearest:
         return Blame("user", f"the {evidence.capture.missing.kind} that your code asks for does not exist")
     last_file = re.findall(r'^  File "(.*)", line', failure.traceback, re.M)[-1:]

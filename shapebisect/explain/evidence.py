@@ -1,7 +1,8 @@
 """All that the rules may reason from: the full-size run, the reduced repro, and the change that cured it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,9 +40,11 @@ class Clue(NamedTuple):
 class Evidence:
     capture: Capture
     reduced: Graph | None = None
-    kept_lines: tuple[Place, ...] = ()
-    """The user's lines that survive in a reduced source."""
+    kept_lines: Mapping[int, Place] = field(default_factory=dict)
+    """The user's lines that survive in a reduced source, by their line in it."""
     cure: Change | None = None
+    edited: tuple[Place, str] | None = None
+    """The kept line whose change makes a reduced source pass, and the words that complete "Passes ..."."""
 
     @property
     def failure(self) -> Failure:
@@ -131,3 +134,8 @@ def shape_of(value: Value) -> str:
 
 def place_of(value: Value) -> Place | None:
     return value.stack[0] if value.stack else None
+
+
+def source_of(value: Value) -> Place | None:
+    """Like `place_of`, but a batch is made by its dataset, and not by the loop that receives it."""
+    return value.batch.item if value.batch and value.batch.item else place_of(value)

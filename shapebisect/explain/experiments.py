@@ -10,6 +10,7 @@ from itertools import islice
 from shapebisect.explain.evidence import Change, Evidence
 from shapebisect.explain.resizing import thresholds
 from shapebisect.explain.variants import changes_to
+from shapebisect.model.failure import Place
 from shapebisect.model.graph import Contrast, Graph
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Variant
@@ -27,6 +28,7 @@ _OBJECTS_TO_VALUES = re.compile(r"(?i)zero|singular|positive|distribution|greate
 class Results:
     passing: Variant | None = None
     cure: Change | None = None
+    edited: tuple[Place, str] | None = None
     findings: list[str] = field(default_factory=list)
 
 
@@ -36,7 +38,7 @@ def experiment(evidence: Evidence, repro: Program, trials: Trials) -> Results:
         if evidence.reduced is not None:
             _vary_graph(evidence, evidence.reduced, trials, results)
         elif evidence.failure.kind != "mismatch":  # two formulas agree by chance on many inputs
-            _vary_source(repro, trials, results)
+            _vary_source(evidence, repro, trials, results)
     return results
 
 
@@ -57,7 +59,7 @@ def _vary_graph(evidence: Evidence, graph: Graph, trials: Trials, results: Resul
     if not passed:
         aspects = ", ".join(dict.fromkeys(change.aspect for change in tried))
         if tried and evidence.failure.phase != "python":
-            results.findings.append(f"None of {len(tried)} variants passes. They changed: {aspects}.")
+            results.findings.append(f"{_none_passes(len(tried))} What was changed: {aspects}.")
         return
     cure = results.cure = passed[0]
     results.passing = Variant(render(cure.graph).commented, cure.condition)
@@ -109,7 +111,7 @@ def _distinct(graph: Graph, changes: Iterator[Change]) -> Iterator[Change]:
             yield change
 
 
-def _vary_source(repro: Program, trials: Trials, results: Results) -> None:
+def _vary_source(evidence: Evidence, repro: Program, trials: Trials, results: Results) -> None:
     from shapebisect.explain.source_variants import source_variants
 
     tried = 0
@@ -117,6 +119,14 @@ def _vary_source(repro: Program, trials: Trials, results: Results) -> None:
         if trials.run(variant.program).status == "passed":
             results.passing = variant
             results.findings.append(f"Passes {variant.condition}.")
+            lines = zip(repro.source.split("\n"), variant.program.source.split("\n"), strict=False)
+            changed = next((number for number, (old, new) in enumerate(lines, 1) if old != new), 0)
+            if changed in evidence.kept_lines:
+                results.edited = evidence.kept_lines[changed], variant.condition
             return
     if tried:
-        results.findings.append(f"None of {tried} variants passes.")
+        results.findings.append(_none_passes(tried))
+
+
+def _none_passes(tried: int) -> str:
+    return f"None of {tried} variants passes." if tried > 1 else "The one variant that was tried fails too."

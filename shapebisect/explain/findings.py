@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterator
 
+from shapebisect.explain.batches import odd_one_out
 from shapebisect.explain.evidence import Evidence
 from shapebisect.explain.numbers import megabytes
-from shapebisect.explain.shapes import odd_one_out
 from shapebisect.model.value import Value, is_inexact
 from shapebisect.reduce.graph.functions import backend_of
 
@@ -60,7 +60,8 @@ def birth_of_nan(evidence: Evidence) -> Iterator[str]:
     position = _position(
         inputs[0] if phase == "backward" and inputs else outputs[0] if outputs else None, phase
     )
-    if position is None:
+    # What a decomposition makes of one element depends on all the others.
+    if position is None or re.match(r"torch\.linalg\.(?!\w*norm)", evidence.graph.title(fault)):
         yield where + "."
         return
     holder = inputs[0] if phase == "backward" else outputs[0]
@@ -68,7 +69,7 @@ def birth_of_nan(evidence: Evidence) -> Iterator[str]:
     there = [
         f"{evidence.name(value, 'its input')} is {value.numbers()[position if value.numel > 1 else 0]:.6g}"
         for value in inputs
-        if value.fill.kind == "data" and (value.shape == holder.shape or value.numel == 1)
+        if value.fill.kind == "data" and (value.shape == holder.shape or value.numel == 1 < len(inputs))
     ]
     yield where + row + (f", where {' and '.join(there)}." if there else ".")
 

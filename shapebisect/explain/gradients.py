@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from shapebisect.explain.evidence import Clue, Evidence, place_of
 from shapebisect.explain.provenance import feeding
 from shapebisect.explain.text import place_in
-from shapebisect.model.argument import Definition, Ref
+from shapebisect.model.argument import Definition, Ref, refs
 from shapebisect.model.capture import RECOMPUTING
+from shapebisect.model.graph import Graph, Op
 from shapebisect.reduce.graph import definitions, dependence
+
+SHARED_LETTERS = 5
 
 
 def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
@@ -62,7 +66,11 @@ def parameter_at_fault(evidence: Evidence) -> Iterator[Clue]:
     if fault is None or fault.role != "step" or reduced is None or evidence.failure.kind == "mismatch":
         return
     build = graph.build_of(fault)
-    yield Clue(70, build.place if build else None, f"builds this `{graph.short_title(build or fault)}`")
+    yield Clue(
+        40 if evidence.failure.error == "TypeError" else 70,
+        build.place if build else None,
+        f"builds this `{graph.short_title(build or fault)}`",
+    )
     for value in (
         graph.values[it.id] for it in reduced.reads(reduced.by_id[fault.id])[:1] if it.id in graph.values
     ):
@@ -76,6 +84,18 @@ def parameter_at_fault(evidence: Evidence) -> Iterator[Clue]:
         yield Clue(
             85 if odd else 45, place_of(value), f"makes {evidence.name(value)}{kind}; the step fails on it"
         )
+
+
+def parameter_resized(evidence: Evidence) -> Iterator[Clue]:
+    """An optimizer keeps state of the shape that a parameter had at its first step."""
+    graph, fault = evidence.trace.graph, evidence.fault
+    if fault is None or fault.role != "step":
+        return
+    for op in graph.ops:
+        tensors = graph.tensors(op.inputs) if (op.form, op.name) == ("setattr", "data") else []
+        if len(tensors) == 2 and tensors[0].shape != tensors[1].shape and op.step > 1:
+            old, new = (it.shape for it in tensors)
+            yield Clue(90, op.place, f"changes a parameter's shape from {old} to {new}, after earlier steps")
 
 
 def users_code_in_backward(evidence: Evidence) -> Iterator[Clue]:
@@ -178,7 +198,56 @@ def graph_broken(evidence: Evidence) -> Iterator[Clue]:
             and graph.reads(maker)[1:]
             and not any(it.requires_grad for it in graph.reads(maker))
         ):
-            yield Clue(45, maker.place, f"{evidence.called(maker)} has no weight that requires grad")
+            frozen = f"{evidence.called(maker)} has no weight that requires grad"
+            yield Clue(45, maker.place, frozen)
+            yield from (
+                Clue(70, op.place, f"turns `requires_grad` off; {frozen}")
+                for op in _freezes(graph, maker)[-1:]
+            )
+
+
+def _freezes(graph: Graph, layer: Op) -> list[Op]:
+    """Matched by shape, since a weight gets a new identity when its layer is first called."""
+    shapes = {it.shape for it in graph.reads(layer) if it.owner}
+    return [
+        op
+        for op in graph.ops
+        if op.name.startswith("requires_grad")
+        and any(node is False for node in op.nodes)
+        and graph.values[op.inputs[0]].shape in shapes
+    ]
+
+
+def input_unused(evidence: Evidence) -> Iterator[Clue]:
+    """For `autograd.grad` by a tensor that the output was not computed from."""
+    graph, raiser = evidence.graph, evidence.raiser
+    if raiser is None or len(raiser.args) < 2 or "not have been used in the graph" not in evidence.message:
+        return
+    outputs, inputs = (graph.tensors(refs(arg)) for arg in raiser.args[:2])
+    makers = [graph.makers[it.id] for it in outputs if it.id in graph.makers]
+    used = {it.id for number in graph.ancestors(makers) for it in graph.reads(graph.by_id[number])}
+    for value in inputs:
+        if makers and value.id not in used and value.id in graph.makers:
+            output, name = evidence.name(outputs[0], "the output"), evidence.name(value)
+            yield Clue(90, place_of(value), f"makes {name}, but {output} is not computed from it")
+
+
+def derivative_missing(evidence: Evidence) -> Iterator[Clue]:
+    """Autograd names the kernel that has no derivative; the op that is most like that name ran it."""
+    kernel = re.search(r"derivative for '?(?:aten::)?(\w+)'? is not implemented", evidence.message)
+    graph = evidence.reduced
+    if kernel is None or graph is None or evidence.in_backward:
+        return
+
+    def shared(op: Op) -> int:
+        ours, theirs = graph.short_title(op).lower(), kernel[1].replace("backward", "")
+        return SequenceMatcher(None, ours, theirs).find_longest_match().size
+
+    op = max((op for op in graph.ops if op.role != "backward"), key=shared, default=None)
+    if op is not None and shared(op) >= SHARED_LETTERS:
+        yield Clue(
+            90, op.place, f"the repro needs {evidence.called(op)}, and `{kernel[1]}` has no derivative"
+        )
 
 
 def recomputed_differently(evidence: Evidence) -> Iterator[Clue]:

@@ -1,15 +1,17 @@
 """Ranks the clues that the rules find, and names at most five lines."""
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from shapebisect.explain import gradients, numbers, shapes, text
+from shapebisect.explain import batches, gradients, numbers, shapes, text
 from shapebisect.explain.evidence import Clue, Evidence
 from shapebisect.model.failure import Place
 from shapebisect.model.report import Blame, Line
 from shapebisect.render.expressions import spell
 
 MOST_LINES = 5
+_SAYS_LITTLE = re.compile(r"\.backward\(|^(import|from|class|def|for|super)\b")
 Rule = Callable[[Evidence], Iterator[Clue]]
 
 
@@ -88,20 +90,26 @@ def what_the_repro_needs(evidence: Evidence) -> Iterator[Clue]:
             op.place,
             f"the repro needs this {what}",
         )
-    for place in evidence.kept_lines[::-1]:
-        if ".backward(" not in place.text and not evidence.trace.graph.ops:
-            yield Clue(20, place, "the repro needs this line")
+    for place in reversed([*evidence.kept_lines.values()]):
+        if not _SAYS_LITTLE.search(place.text):
+            yield Clue(10 if graph.ops else 20, place, "the repro needs this line")
+    if evidence.edited is not None:
+        yield Clue(55, evidence.edited[0], f"the repro passes {evidence.edited[1]}")
 
 
 RULES: tuple[Rule, ...] = (
     text.missing_name,
-    text.scripted_line,
+    text.none_used,
+    text.line_in_message,
     gradients.wrong_gradient,
     gradients.changed_in_place,
     gradients.graph_used_twice,
     gradients.graph_broken,
+    gradients.input_unused,
+    gradients.derivative_missing,
     gradients.recomputed_differently,
     gradients.parameter_at_fault,
+    gradients.parameter_resized,
     gradients.users_code_in_backward,
     numbers.index_out_of_range,
     numbers.not_finite,
@@ -109,9 +117,13 @@ RULES: tuple[Rule, ...] = (
     numbers.values_made,
     numbers.setting_differs,
     numbers.largest_tensors,
-    shapes.short_last_batch,
-    shapes.odd_item,
+    batches.short_last_batch,
+    batches.odd_item,
+    batches.item_of_other_types,
+    shapes.axis_squeezed_away,
     shapes.layer_does_not_fit,
+    shapes.batch_on_other_axis,
+    shapes.tuple_passed_on,
     shapes.shape_in_message,
     shapes.size_entered,
     where_it_fails,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from shapebisect.explain.evidence import Clue, Evidence, place_of
+from shapebisect.explain.evidence import Clue, Evidence, place_of, source_of
 from shapebisect.explain.provenance import entry_of, feeding, item_of
 from shapebisect.model.graph import Op
 from shapebisect.model.value import CONTIGUOUS, Value, is_inexact
@@ -61,7 +61,7 @@ def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
             yield Clue(
                 rank - 30,
                 item[0].loader,
-                f"{evidence.at_step} is the batch of this loader that holds item {item[1]}",
+                f"batch {item[0].number:,} of this loader holds item {item[1]}",
             )
         elif place_of(entry) != fault.place:
             yield Clue(75, place_of(entry), f"{name} comes from here")
@@ -72,7 +72,7 @@ def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
 
 
 def _is_like(one: Value, other: Value) -> bool:
-    return (one.dtype, one.numel) == (other.dtype, other.numel)
+    return one.dtype == other.dtype and (one.numel == other.numel or one.storage == other.storage)
 
 
 def _tables(evidence: Evidence, fault: Op, limit: int) -> list[Op]:
@@ -174,10 +174,9 @@ def values_made(evidence: Evidence) -> Iterator[Clue]:
         name = evidence.name(value, "an input")
         if cure and cure.aspect == "value" and cure.value == value.id and value.range:
             holds = f"from {value.range.low:.6g} to {value.range.high:.6g}"
-            yield Clue(78, place_of(value), f"makes {name}, whose values go {holds}")
+            yield Clue(78, source_of(value), f"makes {name}, whose values go {holds}")
         elif cure.value == value.id if cure else not evidence.in_backward and value.owner is None:
-            place = value.batch.item if value.batch and value.batch.item else place_of(value)
-            yield Clue(30, place, f"makes {name}: {value.dtype}, of shape {value.shape}")
+            yield Clue(30, source_of(value), f"makes {name}: {value.dtype}, of shape {value.shape}")
 
 
 def setting_differs(evidence: Evidence) -> Iterator[Clue]:

@@ -1,12 +1,13 @@
 """Rules about sizes: where an odd one came from, and what would fit."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
-from shapebisect.explain.evidence import Clue, Evidence, place_of
-from shapebisect.explain.provenance import Resize, batch_of, size_history
-from shapebisect.model.argument import Seq
+from shapebisect.explain.batches import odd_one_out
+from shapebisect.explain.evidence import Clue, Evidence, place_of, source_of
+from shapebisect.explain.provenance import Resize, entry_of, size_history
+from shapebisect.model.argument import Call, Seq
 from shapebisect.model.graph import Op
 from shapebisect.model.value import Value
 
@@ -16,55 +17,7 @@ _FITS = (
     (re.compile(r"GroupNorm"), 1, 1),
 )
 """For each family of layers: which argument must equal which axis of the input."""
-
-
-def short_last_batch(evidence: Evidence) -> Iterator[Clue]:
-    batch = batch_of(evidence.graph, evidence.fault) if evidence.fault else None
-    if (
-        batch is None
-        or not batch.batch_size
-        or not 0 < len(batch.indices) < batch.batch_size
-        or batch.number < 2
-    ):
-        return
-    if evidence.cure is not None and evidence.cure.aspect not in ("size", "rank"):
-        return
-    if tuple(value.shape for value in evidence.operands) in evidence.earlier_shapes:
-        return
-    rows = len(batch.indices)
-    total = f" ({batch.length:,} items)" if batch.length else ""
-    yield Clue(
-        95,
-        batch.loader,
-        f"{evidence.at_step}, the last batch, has {rows} row{'s' * (rows != 1)}; the others had "
-        f"{batch.batch_size}{total}. Suggestion: drop_last=True",
-    )
-
-
-def odd_one_out(evidence: Evidence) -> tuple[int, Value, tuple[int, ...]] | None:
-    """Among the items that collation was given: one whose shape is not the usual, and the usual."""
-    items, fetching = evidence.operands, evidence.trace.fetching
-    if fetching is None or len(items) != len(fetching.indices) or len(items) < 2:
-        return None
-    usual = Counter(item.shape or () for item in items).most_common(1)[0][0]
-    return next(
-        (
-            (index, item, usual)
-            for index, item in zip(fetching.indices, items, strict=True)
-            if item.shape != usual
-        ),
-        None,
-    )
-
-
-def odd_item(evidence: Evidence) -> Iterator[Clue]:
-    found, fetching = odd_one_out(evidence), evidence.trace.fetching
-    if found is not None and fetching is not None:
-        index, item, usual = found
-        yield Clue(
-            80, fetching.item, f"dataset item {index} has shape {item.shape}; most in its batch have {usual}"
-        )
-        yield Clue(78, fetching.loader, "this loader's default collation needs items of one shape")
+_TAKES_SEQUENCES = re.compile(r"RNN|LSTM|GRU|MultiheadAttention|Transformer\w*")
 
 
 def layer_does_not_fit(evidence: Evidence) -> Iterator[Clue]:
@@ -87,10 +40,70 @@ def layer_does_not_fit(evidence: Evidence) -> Iterator[Clue]:
             yield Clue(
                 92, fault.place, f"{why}, which has {built:,} on another axis. Suggestion: transpose it"
             )
-            yield Clue(60, place_of(made), f"makes that input, of shape {shape}")
+            yield Clue(60, source_of(made), f"makes that input, of shape {shape}")
             yield Clue(55, build.place, f"builds {evidence.called(fault)}")
         else:
             yield Clue(90, build.place, f"{why}: {shape[axis]:,} would fit")
+
+
+def batch_on_other_axis(evidence: Evidence) -> Iterator[Clue]:
+    """A sequence layer that objects to a batch size which is its input's other leading axis."""
+    fault = evidence.fault
+    build = evidence.graph.build_of(fault) if fault and fault.role == "layer" else None
+    if fault is None or build is None or len(evidence.operands) < 2 or evidence.in_backward:
+        return
+    shape = evidence.operands[0].shape or ()
+    calls: list[Op | Call] = [build, *(node for node in build.nodes if isinstance(node, Call))]
+    if (
+        _TAKES_SEQUENCES.fullmatch(evidence.graph.short_title(build))
+        and not any(dict(call.kwargs).get("batch_first") for call in calls)
+        and len(shape) == 3
+        and shape[0] != shape[1]
+        and evidence.numbers >= set(shape[:2])
+    ):
+        yield Clue(
+            91,
+            build.place,
+            f"{evidence.called(fault)} reads {shape} as a batch of {shape[1]:,} sequences of length "
+            f"{shape[0]:,}. Suggestion: batch_first=True",
+        )
+
+
+def tuple_passed_on(evidence: Evidence) -> Iterator[Clue]:
+    """All that an op returned, given to one that wants a single tensor."""
+    graph, fault = evidence.graph, evidence.fault
+    if fault is None or not re.search(r"not (tuple|torch.return_types)|'tuple' object", evidence.message):
+        return
+    before = [op for op in graph.ops if op.id < fault.id and op.role != "build"]
+    for op in (op for op in before if len(op.outputs) > 1):
+        # Inside a Sequential, both layers run on one line of the user's.
+        inside = op is before[-1] and op.place == fault.place
+        if inside or set(op.outputs) <= set(fault.inputs):
+            place = (graph.build_of(op) or op).place if inside else op.place
+            yield Clue(85, place, f"{evidence.called(op)} returns a tuple, where one tensor is wanted")
+
+
+def axis_squeezed_away(evidence: Evidence) -> Iterator[Clue]:
+    """A bare `squeeze()` that took one axis more than it did at earlier calls."""
+    graph, earlier = evidence.graph, evidence.earlier_shapes
+    for at, value in enumerate(evidence.operands if earlier else ()):
+        rank = len(value.shape or ())
+        if any(len(shapes[at]) <= rank for shapes in earlier):
+            continue
+        entry = entry_of(graph, value, partial(_has_rank, rank))
+        maker = graph.makers.get(entry.id)
+        if maker and graph.short_title(maker) == "squeeze" and len(maker.args) + len(maker.kwargs) == 1:
+            before = graph.tensors(maker.inputs)[0].shape
+            yield Clue(
+                96,
+                maker.place,
+                f"`squeeze()` drops every axis of size 1: at {evidence.at_step}, {before} becomes "
+                f"{entry.shape}. Suggestion: name the axis",
+            )
+
+
+def _has_rank(rank: int, value: Value) -> bool:
+    return len(value.shape or ()) == rank
 
 
 def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
@@ -109,7 +122,8 @@ def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
         (value, axis, None)
         for value in operands
         for axis, size in enumerate(value.shape or ())
-        if size in evidence.numbers and size not in common and size > 1 and (axis or len(operands) > 1)
+        if not size
+        or (size in evidence.numbers and size not in common and size > 1 and (axis or len(operands) > 1))
     ]
     return (changed or named)[:4]
 
@@ -164,6 +178,8 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
                     build.place,
                     sets + (f", which becomes {size:,}" if at else "") + contrast,
                 )
+            elif change.before and not change.after:
+                yield Clue(min(ceiling, 80), change.op.place, f"{came}, which leaves nothing{contrast}")
             elif not at:
                 yield Clue(60 if contrast else 40, change.op.place, came + contrast)
             elif at == len(changes) - 1 and any(_rounds_down(evidence, it) for it in changes):

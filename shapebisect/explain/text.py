@@ -14,33 +14,68 @@ def place_in(evidence: Evidence, key: str, line: int) -> Place:
     return Place(file, line, int(cell), text) if file and cell.isdigit() else Place(key, line, None, text)
 
 
+def _nodes(source: str) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return []
+
+
 def _literals(evidence: Evidence, text: str) -> list[Place]:
-    found = []
-    for key, source in evidence.capture.sources.items():
-        try:
-            nodes = ast.walk(ast.parse(source)) if text in source else ()
-        except (SyntaxError, ValueError):
-            continue
-        found += [
-            place_in(evidence, key, it.lineno)
-            for it in nodes
-            if isinstance(it, ast.Constant) and it.value == text
-        ]
-    return found
+    return [
+        place_in(evidence, key, it.lineno)
+        for key, source in evidence.capture.sources.items()
+        for it in (_nodes(source) if text in source else ())
+        if isinstance(it, ast.Constant) and it.value == text
+    ]
 
 
-def scripted_line(evidence: Evidence) -> Iterator[Clue]:
-    """TorchScript's frames are in its message, and not in the traceback."""
-    failure = evidence.failure
-    frames = (
-        re.findall(r'File "(.*)", line (\d+), in ', failure.message)
-        if "TorchScript" in failure.message
-        else []
-    )
-    for file, line in frames[-1:]:
-        for key in evidence.capture.sources:
-            if file.replace("\\", "/").endswith("/" + key):
-                yield Clue(72, place_in(evidence, key, int(line)), "raises here, inside the scripted code")
+def line_in_message(evidence: Evidence) -> Iterator[Clue]:
+    """A compiler gives the frames of the code that it was reading in its message, not in the traceback."""
+    message = evidence.failure.message
+    if "TorchScript" in message:
+        rank, why = 72, "raises here, inside the scripted code"
+    else:
+        rank, why = 72 if evidence.reduced else 90, "torch.compile stops at this line"
+        message = message.partition("from user code:")[2]
+    places = [
+        place_in(evidence, key, int(line))
+        for file, line in re.findall(r'File "(.*)", line (\d+), in ', message)
+        for key in evidence.capture.sources
+        if ("/" + file.replace("\\", "/")).endswith("/" + key)
+    ]
+    yield from (Clue(rank, place, why) for place in places[-1:])
+
+
+def none_used(evidence: Evidence) -> Iterator[Clue]:
+    """For an attribute of None: which expression is None, and the line that gave it its value."""
+    wanted = re.match(r"'NoneType' object has no attribute '(\w+)'", evidence.message)
+    if wanted is None or not evidence.failure.stack:
+        return
+    place = evidence.failure.stack[0]
+    key = place.file if place.cell is None else f"{place.file}#{place.cell}"
+    nodes = _nodes(evidence.capture.sources.get(key, ""))
+    subjects = {
+        ast.unparse(it.value)
+        for it in nodes
+        if isinstance(it, ast.Attribute) and (it.attr, it.end_lineno) == (wanted[1], place.line)
+    }
+    if len(subjects) != 1:
+        return
+    subject = subjects.pop()
+    name = subject.removesuffix(".grad")
+    rule = ": only a leaf that requires grad gets one, from a backward that reaches it" * (name != subject)
+    yield Clue(96, place, f"`{subject}` is None{rule}")
+    assigned = {
+        it.lineno
+        for it in nodes
+        if isinstance(it, ast.Name | ast.Attribute)
+        and isinstance(it.ctx, ast.Store)
+        and it.lineno < place.line
+        and ast.unparse(it) == name
+    }
+    if assigned:
+        yield Clue(60, place_in(evidence, key, max(assigned)), f"the nearest line above that sets `{name}`")
 
 
 def missing_name(evidence: Evidence) -> Iterator[Clue]:
@@ -52,7 +87,7 @@ def missing_name(evidence: Evidence) -> Iterator[Clue]:
         why += f"; the nearest that exists is {missing.nearest!r}"
     elif missing.present:
         why += f"; it has {', '.join(map(repr, missing.present))}"
-    if missing.wanted in stack[0].text:
+    if re.search(rf"(?<!\w){re.escape(missing.wanted)}(?!\w)", stack[0].text):
         yield Clue(95, stack[0], why)
         return
     literals = _literals(evidence, missing.wanted)[:2]

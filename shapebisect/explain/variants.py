@@ -34,7 +34,7 @@ _HIDES = (
     "atol",
 )
 
-
+_ATTENDS = re.compile(r"scaled_dot_product_attention|MultiheadAttention|Transformer")
 _CONVENTIONS: dict[str, tuple[tuple[str, Arg], ...]] = {
     **dict.fromkeys(("var", "std", "cov"), (("correction", 0), ("correction", 1))),
     **dict.fromkeys(("interpolate", "grid_sample"), (("align_corners", True), ("align_corners", False))),
@@ -244,6 +244,17 @@ def other_conventions(graph: Graph) -> Iterator[Change]:
             yield Change(graph.with_op(op.with_keyword(key, value)), condition, "keyword")
 
 
+def plain_attention(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+    kernels = "torch.nn.attention"
+    region = Call(Symbol(f"{kernels}.sdpa_kernel"), (Symbol(f"{kernels}.SDPBackend.MATH"),))
+    attends = [op for op in graph.ops if op.role != "build" and _ATTENDS.search(graph.short_title(op))]
+    if attends:
+        ops = (replace(op, regions=(*op.regions, region)) if op in attends else op for op in graph.ops)
+        yield Change(
+            graph.with_ops(ops), "under `sdpa_kernel(SDPBackend.MATH)`, with no fused kernel", "kernel"
+        )
+
+
 def number_as_tensor(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     op = graph.by_id[graph.raiser]
     for at, arg in enumerate(op.args) if re.search(r"Tensor.*\b(int|float)\b", evidence.message) else ():
@@ -359,7 +370,7 @@ _AIMED: tuple[Variants, ...] = (
 )
 """Each of these undoes something that the reduction could not remove, or that the message speaks of."""
 _SIZES: tuple[Variants, ...] = (resizing.equal_sizes, resizing.other_sizes, resizing.other_ranks)
-_SETTINGS: tuple[Variants, ...] = (other_dtype, default_settings)
+_SETTINGS: tuple[Variants, ...] = (plain_attention, other_dtype, default_settings)
 
 
 def changes_to(evidence: Evidence, graph: Graph) -> Iterator[Change]:

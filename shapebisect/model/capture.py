@@ -45,6 +45,8 @@ class Trace:
     losses: tuple[tuple[int, float], ...] = ()
     fetching: Batch | None = None
     item: int | None = None
+    item_forms: tuple[str, ...] = ()
+    """When collation failed: the types that each item is made of, such as `(Tensor, int)`."""
     in_backward: tuple[Place, ...] = ()
     """The user's frames that ran inside the failing backward."""
     recomputing: int | None = None

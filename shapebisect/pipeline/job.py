@@ -4,8 +4,8 @@ import contextlib
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -64,7 +64,7 @@ class Observer(Protocol):
 class Best:
     program: Program
     graph: Graph | None = None
-    lines: tuple[Place, ...] = ()
+    lines: Mapping[int, Place] = field(default_factory=dict)
     holds_user_data: bool = False
 
 

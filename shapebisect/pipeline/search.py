@@ -102,7 +102,7 @@ def _reduce_source(job: Job) -> None:
         job.reason = (
             "only what never ran was removed, as any other edit would change what is compared" * compares
         )
-        job.adopt(Best(found.program, None, tuple(found.places.values()), found.holds_user_data))
+        job.adopt(Best(found.program, None, found.places, found.holds_user_data))
 
 
 def _why_not_source(job: Job, capture: Capture) -> str:

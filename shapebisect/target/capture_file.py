@@ -118,6 +118,7 @@ class _Reader:
             losses=tuple((step, loss) for step, loss in raw["losses"]),
             fetching=None if raw["fetching"] is None else self.batches[raw["fetching"]],
             item=raw["item"],
+            item_forms=tuple(raw.get("item_forms", ())),
             in_backward=tuple(Place(**place) for place in raw.get("in_backward", ())),
             recomputing=raw["recomputing"],
             largest=tuple((entry["value"], entry["bytes"]) for entry in raw["largest"]),

@@ -7,6 +7,7 @@ import dis
 import inspect
 import sys
 from collections import deque
+from types import FrameType
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from .patches import Patches
 from .recorder import Recorder
 from .records import Construct, Named, Notes
 from .tensors import tensors_in
+
+MOST_FIELDS = 12
 
 
 class Batch:
@@ -32,6 +35,21 @@ def _unwrapped(dataset: Any, indices: Any) -> tuple[Any, list[int] | None]:
         indices = [int(dataset.indices[index]) for index in indices] if known else None
         dataset = dataset.dataset
     return dataset, indices if known else None
+
+
+def item_forms(frames: list[tuple[FrameType, int]]) -> list[str]:
+    """What each item of the batch is made of, if it was their collation that failed."""
+    fetches = [frame for frame, _ in frames if frame.f_globals is vars(fetch)]
+    items = fetches[-1].f_locals.get("data") if fetches else None
+    return [_form(item) for item in items] if isinstance(items, list) else []
+
+
+def _form(item: Any, depth: int = 0) -> str:
+    if depth < 2 and isinstance(item, dict) and len(item) <= MOST_FIELDS:
+        return "{" + ", ".join(sorted(f"{key!r}: {_form(it, depth + 1)}" for key, it in item.items())) + "}"
+    if not depth and isinstance(item, (tuple, list)) and len(item) <= MOST_FIELDS:
+        return "(" + ", ".join(_form(it, depth + 1) for it in item) + ")"
+    return "None" if item is None else type(item).__name__
 
 
 class Loaders:

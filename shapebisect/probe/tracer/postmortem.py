@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..places import USER, frames_of, line_of
 from .export import Exporter, ancestry, relevant
+from .loaders import item_forms
 from .recorder import Recorder
 from .records import Construct, Op, Value, inputs_of, values_in
 from .regions import reentered, switches
@@ -78,6 +79,7 @@ class PostMortem:
             losses=list(training.losses),
             fetching=fetching and self.out.batch(fetching),
             item=self._item_being_read(),
+            item_forms=item_forms(self.frames) if fetching else [],
             recomputing=recomputing and recomputing.scope,
             largest=self._largest_tensors(),
             recorded=self.recorder.recorded,
