@@ -94,6 +94,8 @@ def _reduce_source(job: Job) -> None:
             else f"{capture.untraced}, and no copy of its source"
         )
         job.reason = job.reason or f"{tried}, run alone, fails in the same way"
+        if capture.trace:
+            job.remarks.append("Recording may have caused this: check that it fails without shapebisect too.")
     elif not found.standalone:
         job.reason = "the reduced source still needs the project's own files"
         job.adopt(None)

@@ -101,3 +101,29 @@ def test_the_window_is_widened_when_the_cause_lies_further_back(lab):
     """)
     assert report.lines[0].place.text == "gate *= 2"
     assert any("window was widened" in finding for finding in report.findings)
+
+
+def test_a_class_method_written_in_c_still_gets_its_class(lab):
+    outcome = lab.run("""if True:
+        from shapebisect.probe.tracer.patches import Patches
+
+        class Table(dict):
+            fromkeys = vars(dict)["fromkeys"]
+
+        class Wide(Table):
+            pass
+
+        Patches(None).replace(Table, "fromkeys", lambda original: lambda *args: original(*args, 7))
+        made = Wide.fromkeys("a")
+        assert (type(made), made) == (Wide, {"a": 7})
+    """)
+    assert outcome.status == "passed", outcome
+
+
+def test_a_failure_that_only_the_recording_shows_is_doubted(lab):
+    report = lab.reduce("""
+        if torch.overrides._get_current_function_mode_stack():
+            raise ValueError("watched")
+    """)
+    assert report.status == "unreduced"
+    assert any("without shapebisect" in finding for finding in report.findings)

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import types
 from typing import Any, Callable, Iterator
 
 from .recorder import Recorder, is_compiling, pop_mode, push_mode
 from .records import Named
+
+
+def _unbound(attribute: Any) -> tuple[Any, Any]:
+    """What binds a class's attribute, if not `self`, and the function to call with all of its arguments."""
+    if isinstance(attribute, (classmethod, staticmethod)):
+        return type(attribute), attribute.__func__
+    if isinstance(attribute, types.ClassMethodDescriptorType):  # written in C: `Function.apply` from 2.14
+        return classmethod, attribute
+    return None, attribute
 
 
 class Patches:
@@ -21,8 +31,7 @@ class Patches:
         original = vars(owner).get(name)
         if original is None:
             return
-        binder = type(original) if isinstance(original, (classmethod, staticmethod)) else None
-        function = original.__func__ if binder else original
+        binder, function = _unbound(original)
         replacement: Any = functools.wraps(function)(make(function))
         replacement = binder(replacement) if binder else replacement
         setattr(owner, name, replacement)
