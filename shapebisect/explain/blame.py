@@ -7,6 +7,7 @@ from shapebisect.model.graph import Graph
 from shapebisect.model.report import Blame
 from shapebisect.model.value import CONTIGUOUS
 from shapebisect.reduce.graph.shapes import TINY
+from shapebisect.reduce.imports import failed_import
 from shapebisect.render.expressions import spell
 
 _REFUSAL = re.compile(
@@ -212,8 +213,11 @@ def plain_python(evidence: Evidence) -> Blame | None:
         return None
     if len(set(evidence.trace.item_forms)) > 1:
         return Blame("user", "the dataset gives items of different types, which cannot be collated")
-    if evidence.capture.missing is not None and failure.stack and evidence.capture.missing.nearest:
-        return Blame("user", f"the {evidence.capture.missing.kind} that your code asks for does not exist")
+    missing = evidence.capture.missing
+    if missing is not None and failure.stack and (missing.nearest or failure.error == "ImportError"):
+        return Blame("user", f"the {missing.kind} that your code asks for does not exist")
+    if failed_import(evidence.capture) is not None:
+        return Blame("unclear", "an import fails, which the environment may cause as well as the code")
     last_file = re.findall(r'^  File "(.*)", line', failure.traceback, re.M)[-1:]
     in_users_code = bool(failure.stack) and not any("-packages" in file for file in last_file)
     on_purpose = re.search(r"^    raise \w.*\n(?!  File )", failure.traceback.rpartition("  File ")[2], re.M)

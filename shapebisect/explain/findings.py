@@ -22,6 +22,14 @@ def no_tensors(evidence: Evidence) -> Iterator[str]:
         yield "No tensor op failed: this is an ordinary Python error."
 
 
+def absent_module(evidence: Evidence) -> Iterator[str]:
+    if absent := re.fullmatch(r"No module named '([^'.]+)'", evidence.message):
+        yield (
+            f"The interpreter that ran it finds no `{absent[1]}`. "
+            "Suggestion: install it there, or name another interpreter with --python."
+        )
+
+
 def state_dict(evidence: Evidence) -> Iterator[str]:
     pattern = r"size mismatch for (\S+): .*?Size\((\[.*?\])\).*?Size\((\[.*?\])\)"
     for name, saved, built in re.findall(pattern, evidence.failure.message)[:3]:
@@ -127,6 +135,7 @@ def memory(evidence: Evidence) -> Iterator[str]:
 def findings_of(evidence: Evidence) -> Iterator[str]:
     rules = (
         no_tensors,
+        absent_module,
         state_dict,
         dataset_item,
         non_finite_operands,

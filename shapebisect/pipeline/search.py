@@ -1,4 +1,4 @@
-"""Looks for a repro: in the graph, then in a closer look at the run, then in the source."""
+"""Looks for a repro: in a failed import, the graph, a closer look at the run, and then the source."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ from shapebisect.pipeline.job import Best, Job
 from shapebisect.pipeline.runs import look_closer
 from shapebisect.pipeline.setbacks import surviving
 from shapebisect.reduce.graph import find_start, reduce_graph
+from shapebisect.reduce.imports import failed_import, reduce_import
 from shapebisect.reduce.trials import OutOfTime
 
 CANDIDATE_SECONDS, COMPILE_SECONDS, HANG_SECONDS = 30.0, 300.0, 5.0
@@ -20,6 +21,9 @@ def search(job: Job) -> None:
     if job.reason:
         return
     try:
+        if program := reduce_import(job.capture, job.trials):
+            job.adopt(Best(program))
+            return
         while not job.options.source and not (job.capture.trace and _reduce_graph(job)):
             closer = look_closer(job)
             if closer is None:
@@ -94,7 +98,7 @@ def _reduce_source(job: Job) -> None:
             else f"{capture.untraced}, and no copy of its source"
         )
         job.reason = job.reason or f"{tried}, run alone, fails in the same way"
-        if capture.trace:
+        if capture.trace and failed_import(capture) is None:
             job.remarks.append("Recording may have caused this: check that it fails without shapebisect too.")
     elif not found.standalone:
         job.reason = "the reduced source still needs the project's own files"

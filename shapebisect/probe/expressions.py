@@ -6,6 +6,8 @@ import ast
 import difflib
 import itertools
 import linecache
+import re
+import sys
 import warnings
 from types import FrameType
 from typing import Any
@@ -115,6 +117,11 @@ def missing_name(
         kind, present = "attribute", dir(getattr(error, "obj", None))
     elif isinstance(error, NameError) and wanted:
         kind, present = "name", [*frame.f_locals, *frame.f_globals]
+    elif isinstance(error, ImportError) and places[frame.f_code.co_filename] == USER:
+        absent = re.match(r"cannot import name '(\w+)' from '([\w.]+)'", str(error))
+        if absent is None:
+            return None
+        kind, wanted, present = "name", absent.group(1), dir(sys.modules.get(absent.group(2)))
     else:
         return None
     names = [name for name in present if isinstance(name, str) and not name.startswith("__")]

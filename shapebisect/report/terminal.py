@@ -45,7 +45,8 @@ def _summary(report: Report) -> str:
     stats = report.stats
     ops = f"{stats.ops_recorded:,} ops → {stats.ops_left:,}, " if stats.ops_left else ""
     verified = " Verified in a fresh interpreter." if report.repro_traceback else ""
-    return f"{ops}{stats.candidates:,} candidates, {stats.seconds:.1f} s.{verified}"
+    candidates = f"{stats.candidates:,} candidate{'s' * (stats.candidates != 1)}"
+    return f"{ops}{candidates}, {stats.seconds:.1f} s.{verified}"
 
 
 def show(console: Console, report: Report, folder: Path, names: Sequence[str], advice: Sequence[str]) -> None:
