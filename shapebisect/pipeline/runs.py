@@ -43,7 +43,8 @@ def why_look_closer(capture: Capture, last_tick: int) -> tuple[str, dict[str, An
         return None
     step = {"focus": failure.step or 1}
     if failure.kind == "nan":
-        return None if trace.fault or trace.came_with else ("to see where the NaN is born", step)
+        known = trace.fault or trace.came_with
+        return None if known else ("to see where the NaN is born", {**step, "seek_nan": True})
     if "device-side assert" in failure.message:
         return "with CUDA_LAUNCH_BLOCKING=1, to find the op that launched the failing kernel", {
             "blocking": True

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.lab import code_of, first_line, said
 
 TRAINING = """
@@ -40,6 +42,21 @@ def test_a_nan_of_an_infinity_keeps_the_op_that_made_the_infinity(lab):
     )
     assert "masked_fill" in report.repro.source and "softmax" in report.repro.source
     assert "masked_fill" in first_line(report)
+
+
+@pytest.mark.parametrize(
+    ("write", "born"),
+    [
+        ("share[5:6].sub_(int(step == 7))", "in `log`, row 5, where `share` is -0.5"),
+        ("share[5:6].sub_(0.5 * (step == 7)).mul_(2).reciprocal_().sin_()", "in `sin_`"),
+    ],
+)
+def test_a_write_through_a_view_is_seen_by_the_search_for_nan(lab, write, born):
+    report = lab.reduce(
+        training("share = torch.full((8,), 0.5)", write, "loss = (share.log() * model(x)).mean()")
+    )
+    assert report.status == "reduced"
+    assert f"born at step 7, {born}" in said(report)
 
 
 def test_nan_born_in_backward(lab):

@@ -44,7 +44,7 @@ class Tracer:
                 patches.as_op(sys.modules[module], name, f"{module}.{name}")
         patches.replace(torch.utils, "swap_tensors", self._swapping)
         patches.replace(threading.Thread, "_bootstrap_inner", self._threading)
-        self.closeup = CloseUp(recorder, self.training) if plan.get("focus") else None
+        self.closeup = CloseUp(recorder, self.training, "seek_nan" in plan) if plan.get("focus") else None
         self.comparison = Comparison(recorder, session) if plan.get("compare") else None
         self.training.watcher = self.closeup or self.comparison or self.training.watcher
         self._new_step()

@@ -43,8 +43,10 @@ def _follow(tensor: Tensor, maker: Any, before: list[Trail]) -> Trail | None:
 class CloseUp(Inspector, Watcher):
     opens_layers = True
 
-    def __init__(self, recorder: Recorder, training: Training) -> None:
-        self.recorder, self.training = recorder, training
+    def __init__(self, recorder: Recorder, training: Training, seeks_nan: bool) -> None:
+        self.recorder, self.training, self._seeks_nan = recorder, training, seeks_nan
+        self._last_written: dict[int, Value] = {}
+        """By storage."""
         self.active = True
         self._bytes = 0
         self._incoming: dict[int, Any] = {}
@@ -53,7 +55,7 @@ class CloseUp(Inspector, Watcher):
 
     def new_step(self, active: bool) -> None:
         self.active, self._bytes = active, 0
-        self._incoming, self._leaf_trails = {}, {}
+        self._incoming, self._leaf_trails, self._last_written = {}, {}, {}
 
     def _keep(self, value: Value, tensor: Tensor) -> None:
         if tensor.is_nested or tensor.numel() > MOST_ELEMENTS or self._bytes > MOST_BYTES:
@@ -65,12 +67,26 @@ class CloseUp(Inspector, Watcher):
         if getattr(call, "__name__", "") in ("__get__", "size", "dim"):
             return
         for tensor in tensors_in((args, kwargs)):
-            value = self.recorder.tensors.value_of(tensor)
+            value = self._current_value(tensor)
             # A weight changes under the optimizer unseen, so it is read at every use.
             if value.kept is None or (value.leaf and value.requires_grad):
                 with contextlib.suppress(RuntimeError, ValueError):  # not every kind of tensor can be copied
                     self._keep(value, tensor)
                     value.trail = value.trail or _follow(tensor, value, [])
+
+    def _current_value(self, tensor: Tensor) -> Value:
+        """A write through another view of its memory makes a new state of a tensor.
+
+        Only the search for a NaN cuts the tensor from its history so: it runs one op alone, on these values.
+        """
+        old = self.recorder.tensors.value_of(tensor)
+        written = self._last_written.get(old.storage)
+        if written is None or written.id <= old.id or (old.leaf and old.requires_grad):
+            return old
+        new = self.recorder.tensors.fresh(tensor)
+        new.storage, new.owner, new.batch, new.sites = old.storage, old.owner, old.batch, written.sites
+        new.trail = _follow(tensor, new, [value.trail for value in (written, old) if value.trail])
+        return new
 
     def after(self, op: Op, result: Any, noted: Any) -> None:
         before = [value.trail for value in inputs_of(op) if value.trail]
@@ -79,6 +95,8 @@ class CloseUp(Inspector, Watcher):
             if tensor is not None and not is_lazy(tensor):
                 self._keep(value, tensor)
                 value.trail = _follow(tensor, op if inputs_of(op) else value, before)
+                if op.writes and self._seeks_nan:
+                    self._last_written[value.storage] = value
 
     def hook_nodes(self, nodes: set[Any]) -> list[Any]:
         self._node_trails = {}
