@@ -53,8 +53,7 @@ def none_used(evidence: Evidence) -> Iterator[Clue]:
     if wanted is None or not evidence.failure.stack:
         return
     place = evidence.failure.stack[0]
-    key = place.file if place.cell is None else f"{place.file}#{place.cell}"
-    nodes = _nodes(evidence.capture.sources.get(key, ""))
+    nodes = _nodes(evidence.capture.sources.get(place.source_key, ""))
     subjects = {
         ast.unparse(it.value)
         for it in nodes
@@ -75,7 +74,8 @@ def none_used(evidence: Evidence) -> Iterator[Clue]:
         and ast.unparse(it) == name
     }
     if assigned:
-        yield Clue(60, place_in(evidence, key, max(assigned)), f"the nearest line above that sets `{name}`")
+        setter = place_in(evidence, place.source_key, max(assigned))
+        yield Clue(60, setter, f"the nearest line above that sets `{name}`")
 
 
 def missing_name(evidence: Evidence) -> Iterator[Clue]:

@@ -20,6 +20,11 @@ class Place:
     text: str = ""
     function: str = ""
 
+    @property
+    def source_key(self) -> str:
+        """What a capture's `sources` hold its file or cell under."""
+        return self.file if self.cell is None else f"{self.file}#{self.cell}"
+
     def __str__(self) -> str:
         return f"cell {self.cell}:{self.line}" if self.cell else f"{self.file}:{self.line}"
 

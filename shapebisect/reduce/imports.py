@@ -17,9 +17,8 @@ def failed_import(capture: Capture) -> Import | None:
     if capture.failure.kind != "exception" or not capture.failure.stack:
         return None
     place = capture.failure.stack[0]
-    key = place.file if place.cell is None else f"{place.file}#{place.cell}"
     # A cell with magics does not parse as a whole.
-    for source, line in ((capture.sources.get(key, ""), place.line), (place.text, 1)):
+    for source, line in ((capture.sources.get(place.source_key, ""), place.line), (place.text, 1)):
         with contextlib.suppress(SyntaxError, ValueError, RecursionError):
             for node in ast.walk(ast.parse(source)):
                 if isinstance(node, Import) and node.lineno <= line <= (node.end_lineno or line):
