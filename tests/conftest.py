@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shapebisect.target.runner import open_runner
+from shapebisect.target.run.runner import open_runner
 from tests.lab import Lab
 
 

@@ -11,7 +11,7 @@ from shapebisect.model.failure import Place, headline
 from shapebisect.model.job import Result
 from shapebisect.model.report import Line
 from shapebisect.report.markdown import one_line, printable
-from shapebisect.target.processes import signal_name
+from shapebisect.target.exits import describe_ending
 
 _TAIL_BYTES = 8000
 _LONGEST_SENTENCE = 1000
@@ -29,8 +29,7 @@ def read_result(name: str, exit_code: int, folder: Path, log: Path) -> Result:
     if exit_code == ExitCode.BAD_INPUT and "shapebisect: " in result.output:
         said = result.output.rpartition("shapebisect: ")[2]
         return replace(result, headline=_sentence(said.removeprefix(f"{name}: ")))
-    ending = f"was killed by {signal_name(-exit_code)}" if exit_code < 0 else f"exited with {exit_code}"
-    return replace(result, headline=f"shapebisect {ending} and left no report")
+    return replace(result, headline=f"shapebisect {describe_ending(exit_code)} and left no report")
 
 
 def _with_report(result: Result, report: dict[str, Any], folder: Path) -> Result:

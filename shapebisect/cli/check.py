@@ -34,8 +34,8 @@ def check(
 ) -> None:
     """Run a repro again, for `git bisect run`: exit 0 if it passes, 1 on the same failure, else 125."""
     from shapebisect.report.markdown import one_line
-    from shapebisect.target.fresh import run_fresh
     from shapebisect.target.interpreter import find_python
+    from shapebisect.target.run.fresh import run_fresh
     from shapebisect.versions.rows import Row, Verdict
     from shapebisect.versions.subject import load_subject
 

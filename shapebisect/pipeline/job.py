@@ -28,7 +28,7 @@ from shapebisect.report.redact import Redactor
 from shapebisect.target.environment import PendingEnvironment, package_facts, start_environment
 from shapebisect.target.leftovers import guarded
 from shapebisect.target.record import Recorder
-from shapebisect.target.runner import open_runner
+from shapebisect.target.run.runner import open_runner
 
 EXPLAINING_SECONDS = 20.0
 """What explaining may take even when the budget is spent."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from shapebisect.model.outcome import Outcome
 from shapebisect.pipeline.job import Job
 from shapebisect.render.script import render
-from shapebisect.target.fresh import FreshRun, native_backtrace, start_fresh
+from shapebisect.target.run.fresh import FreshRun, native_backtrace, start_fresh
 
 START_UP_SECONDS, PROOF_SECONDS, FLAKY_RUNS = 10.0, 600.0, 5
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import signal
 import subprocess
 import tempfile
 import time
@@ -14,6 +13,7 @@ from typing import Any
 import psutil
 
 from shapebisect.model.environment import Environment, Package
+from shapebisect.target.exits import describe_ending, killing_signal
 from shapebisect.target.interpreter import probe_command
 
 # A first import from a network file system can take this long.
@@ -69,14 +69,11 @@ class _Question:
 
 
 def _ending(code: int, log: str) -> str:
-    # A wrapper script that does not `exec` reports a signal as 128 and its number.
-    number = -code if code < 0 else code - 128
-    if number in set(signal.Signals):
+    ending = describe_ending(code)
+    if killing_signal(code):
         frame = re.search(r'^  File "([^<].*)", line (\d+)', log, re.M)
-        return f"died of {signal.Signals(number).name}" + (f" at {frame[1]}:{frame[2]}" if frame else "")
-    last = log.strip().splitlines()[-1:]
-    status = f"{code:#x}" if code > 255 else str(code)
-    return ": ".join([f"exited with status {status}", *last])
+        return f"{ending} at {frame[1]}:{frame[2]}" if frame else ending
+    return ": ".join([ending, *log.strip().splitlines()[-1:]])
 
 
 class PendingEnvironment:

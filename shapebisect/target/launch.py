@@ -10,7 +10,7 @@ from pathlib import Path
 from shapebisect.model.errors import UserError
 from shapebisect.model.launch import Launch
 from shapebisect.target.capture_file import is_capture
-from shapebisect.target.pasted import is_session
+from shapebisect.target.notebook.pasted import is_session
 
 START_SECONDS = 120
 # Valid in any Python, so that one which is too old can say so.
@@ -67,7 +67,7 @@ def _launch(target: str, args: Sequence[str], python: Path, module: bool) -> Lau
         raise UserError(f"cannot read {target}: {error.strerror}") from None
     if args:
         raise UserError(f"{target} is run cell by cell, and takes no arguments")
-    from shapebisect.target.notebook import check_notebook
+    from shapebisect.target.notebook.reading import check_notebook
 
     launch = Launch("notebook" if path.suffix == ".ipynb" else "session", target, (), python, cwd)
     check_notebook(launch)

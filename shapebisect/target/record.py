@@ -21,9 +21,10 @@ from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.launch import Launch
 from shapebisect.target.capture_file import read_capture, with_cause
+from shapebisect.target.exits import killing_signal
 from shapebisect.target.interpreter import probe_command
 from shapebisect.target.leftovers import MARK, end_marked, marked, wait_for
-from shapebisect.target.processes import descendants, end_tree, signal_name
+from shapebisect.target.processes import descendants, end_tree
 
 POLL_SECONDS, WIND_DOWN_SECONDS, SILENT_WATCHER_SECONDS = 0.01, 10.0, 5.0
 REFUSAL_BYTES = 4096
@@ -107,7 +108,7 @@ class Recorder:
         return capture
 
     def _run_notebook(self, plan: Path, env: Mapping[str, str]) -> tuple[int | None, Place | None]:
-        from shapebisect.target.kernel import run_notebook
+        from shapebisect.target.notebook.kernel import run_notebook
 
         end = run_notebook(self.launch, plan, env, None)
         self._cell_limit = end.limit
@@ -148,9 +149,7 @@ class Recorder:
                 end_tree(process.pid)
                 return None
             time.sleep(POLL_SECONDS)
-        # The script's own exits leave a capture, so this is a wrapper that reports a signal as a shell does.
-        code = process.returncode
-        return 128 - code if code - 128 in signal.valid_signals() else code
+        return process.returncode
 
     def _pass_on(self, number: int) -> None:
         """Let the program answer the signal as it would have without the tool, as by saving a checkpoint."""
@@ -206,10 +205,11 @@ def _untraced(code: int | None, stack: tuple[Place, ...], out_of_memory: bool) -
     if code is None:
         failure = Failure("hang", "python", "Timeout", "no progress within the time limit", stack=stack)
         return Capture(failure, untraced="it was stuck where no stack could be read")
-    if code > 0:
+    # The script's own exits leave a capture, so here a status like a shell's comes from a wrapper.
+    name = killing_signal(code)
+    if name is None:
         failure = Failure("exception", "python", "SystemExit", f"exit status {code}", stack=stack)
         return Capture(failure, untraced="it ended without an exception")
-    name = signal_name(-code)
     if name == "SIGKILL" and out_of_memory:
         failure = Failure("signal", "python", name, "killed by the kernel for lack of memory", stack=stack)
         return Capture(failure, untraced="the machine ran out of memory, which is no crash")

@@ -11,7 +11,7 @@ from shapebisect.model.failure import Failure, gist, headline
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.report.markdown import one_line
 from shapebisect.target.environment import start_environment
-from shapebisect.target.fresh import run_fresh
+from shapebisect.target.run.fresh import run_fresh
 from shapebisect.versions.subject import same_failure
 
 # The repro could not start here: that is a fact about the environment, and never the failure sought.

@@ -18,7 +18,7 @@ from shapebisect.report.filing import filing_advice
 from shapebisect.report.issue import GITHUB_BODY_LIMIT, write_issue
 from shapebisect.report.markdown import code, fence, inline, one_line, printable
 from shapebisect.report.redact import Redactor
-from shapebisect.target.fresh import run_fresh
+from shapebisect.target.run.fresh import run_fresh
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 REDACT = Redactor([Path("/home/marguerite/project")], users=["marguerite"], hosts=[])

@@ -17,7 +17,7 @@ from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Place
 from shapebisect.model.launch import Launch
 from shapebisect.target.interpreter import PROBE
-from shapebisect.target.kernel import KernelEnd, run_notebook
+from shapebisect.target.notebook.kernel import KernelEnd, run_notebook
 from tests.notebooks.building import code, has_ended, markdown, write
 
 

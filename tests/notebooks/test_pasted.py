@@ -1,7 +1,7 @@
 import pytest
 
 from shapebisect.model.errors import UserError
-from shapebisect.target.pasted import is_session, read_session
+from shapebisect.target.notebook.pasted import is_session, read_session
 
 SESSION = """\
 Python 3.11.7 on linux

@@ -7,8 +7,8 @@ import pytest
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.launch import Launch
-from shapebisect.target import notebook as reader
-from shapebisect.target.cell import Cell
+from shapebisect.target.notebook import reading as reader
+from shapebisect.target.notebook.cell import Cell
 from tests.notebooks.building import code, markdown, notebook, write
 
 CLEAN = notebook(markdown("# Größe"), "a = 'é'\nb = 2")

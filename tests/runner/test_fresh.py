@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from shapebisect.model.outcome import Program
-from shapebisect.target.fresh import native_backtrace, run_fresh, start_fresh
-from shapebisect.target.scratch import can_confine
+from shapebisect.target.run.fresh import native_backtrace, run_fresh, start_fresh
+from shapebisect.target.run.scratch import can_confine
 
 PYTHON = Path(sys.executable)
 SEGFAULT = Program("import ctypes\nctypes.string_at(0)\n")

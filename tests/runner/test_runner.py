@@ -11,8 +11,8 @@ import pytest
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.outcome import Program, Seen
-from shapebisect.target.runner import open_runner
-from shapebisect.target.scratch import can_confine
+from shapebisect.target.run.runner import open_runner
+from shapebisect.target.run.scratch import can_confine
 
 PYTHON = Path(sys.executable)
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the fork server")
@@ -175,7 +175,7 @@ def test_nothing_is_left_when_the_tool_is_killed(tmp_path):
     tool = (
         "import sys\n"
         "from shapebisect.model.outcome import Program\n"
-        "from shapebisect.target.runner import open_runner\n"
+        "from shapebisect.target.run.runner import open_runner\n"
         f"open_runner(sys.executable).run([Program({candidate!r})], 600)\n"
     )
     with subprocess.Popen([PYTHON, "-c", tool], env={**os.environ, "TMPDIR": str(tmp_path)}) as process:

@@ -10,8 +10,8 @@ from shapebisect.model.failure import Failure, Place
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.reduce.source import SourceProject, reduce_source
 from shapebisect.reduce.trials import OutOfTime, Trials
-from shapebisect.target.runner import open_runner
-from shapebisect.target.scratch import can_confine
+from shapebisect.target.run.runner import open_runner
+from shapebisect.target.run.scratch import can_confine
 
 landlock = pytest.mark.skipif(not can_confine(), reason="needs Landlock")
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from shapebisect.model.outcome import Outcome
-from shapebisect.target.processes import signal_name
+from shapebisect.target.exits import could_be_chosen, killing_signal
 
 _HEADER = "Traceback (most recent call last):"
 _CHAINS = (
@@ -20,7 +20,6 @@ _FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.M)
 _RANK = re.compile(r"^\[rank\d+\]: ?", re.M)
 _NOISE = re.compile(r"^(?:Exception ignored|Exception in thread|Process \S+:$|\[[WE]\d+ )", re.M)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_WINDOWS_FAULTS = {0xC0000005: "SIGSEGV", 0xC00000FD: "SIGSEGV", 0xC0000094: "SIGFPE", 0xC0000409: "SIGABRT"}
 
 
 def relative(text: str, folder: Path) -> str:
@@ -52,9 +51,9 @@ def ended(code: int, stderr: str, seconds: float) -> Outcome:
     if code == 0:
         return Outcome("passed", seconds=seconds)
     fatal = _FATAL.search(stderr)
-    # A wrapper script reports its child's signal as 128 plus the number.
-    if code < 0 or code in _WINDOWS_FAULTS or code == 128 + 9 or (fatal and code > 128):
-        name = _WINDOWS_FAULTS.get(code) or signal_name(-code if code < 0 else code - 128)
+    name = killing_signal(code)
+    # A crash leaves faulthandler's dump, but for a kill, which leaves nothing.
+    if name and (fatal or name == "SIGKILL" or not could_be_chosen(code)):
         stacks = _without_modules(stderr[fatal.start() :]) if fatal else ""
         return Outcome("signal", name, lines=lines_of_stacks(stacks), traceback=stacks, seconds=seconds)
     return (code == 1 and _raised(stderr, seconds)) or Outcome("exited", str(code), seconds=seconds)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapebisect.model.errors import UserError
-from shapebisect.target.cell import Cell
+from shapebisect.target.notebook.cell import Cell
 
 _PROMPT = re.compile(r"(?P<margin>[ \t]*(?:> )*)(?:>>>(?!>) ?|(?P<ipython>In \[\d+\]: ?))")
 _FAILED = re.compile(

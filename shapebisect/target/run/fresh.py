@@ -14,9 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapebisect.model.outcome import Outcome, Program
-from shapebisect.target import scratch, tracebacks
 from shapebisect.target.interpreter import probe_command
 from shapebisect.target.processes import Guarded, memory_allowance
+from shapebisect.target.run import scratch, tracebacks
 
 _POLL = 0.2
 _CHUNK, _CHUNKS_KEPT = 1 << 16, 32

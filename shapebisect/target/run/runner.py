@@ -17,9 +17,9 @@ from typing import Any
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.outcome import Outcome, Program, Seen
-from shapebisect.target import scratch, tracebacks
 from shapebisect.target.interpreter import probe_command
 from shapebisect.target.processes import Guarded, memory_allowance
+from shapebisect.target.run import scratch, tracebacks
 
 _POLL = 0.2
 _GRACE = 3.0

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -16,13 +15,13 @@ from typing import TYPE_CHECKING
 
 from shapebisect.model.failure import Place
 from shapebisect.model.launch import Launch
-from shapebisect.target.cell import Cell
 from shapebisect.target.interpreter import probe_command
-from shapebisect.target.notebook import read_cells
+from shapebisect.target.notebook.cell import Cell
+from shapebisect.target.notebook.reading import read_cells
 from shapebisect.target.processes import Guarded
 
 if TYPE_CHECKING:
-    from shapebisect.target.kernel_client import Client
+    from shapebisect.target.notebook.client import Client
 
 _OPTIONS = (
     "--HistoryManager.hist_file=:memory:",
@@ -38,7 +37,7 @@ _SILENT_WATCHER_SECONDS = 5
 @dataclass(frozen=True)
 class KernelEnd:
     exit_code: int
-    """0 passed, 1 a cell raised or timed out, negative the signal that killed the kernel, else its status."""
+    """0 passed, 1 a cell raised or timed out, else the exit status of a kernel that died."""
     timed_out: bool = False
     """A cell ran past its time limit, or is stuck so that even the recorder cannot say so."""
     place: Place | None = None
@@ -69,7 +68,7 @@ def run_notebook(launch: Launch, plan_path: Path, env: Mapping[str, str], timeou
         )
         try:
             # Imported while the kernel starts: each takes about half a second.
-            from shapebisect.target.kernel_client import Client
+            from shapebisect.target.notebook.client import Client
 
             client = Client(kernel.process, connection, stdout, stderr)
             return asyncio.run(_run(client, name, cells, timeout, _stuck_check(plan_path)))
@@ -90,7 +89,7 @@ async def _run(
                 elif ending == "timed out":
                     line = await client.interrupt(_key(name, cell))
             except ProcessLookupError:
-                return KernelEnd(_exit_code(client.process.wait()), place=_place(name, cell, 0))
+                return KernelEnd(client.process.wait() or 1, place=_place(name, cell, 0))
             if verdict in ("failed", "timed out", "stuck"):
                 limit = (cell.timeout or timeout) if verdict == "timed out" else None
                 return KernelEnd(1, verdict != "failed", _place(name, cell, line), limit)
@@ -129,13 +128,6 @@ def _place(name: str, cell: Cell, line: int) -> Place:
     written = {number: text for number, text in enumerate(_sent(cell).split("\n"), 1) if text.strip()}
     line = line if line in written else min(written)
     return Place(name, line, cell.number, written[line].strip())
-
-
-def _exit_code(status: int) -> int:
-    # A wrapper script reports its child's signal as a shell does.
-    if status - 128 in signal.valid_signals():
-        return 128 - status
-    return status or 1
 
 
 def _relative(path: Path, root: Path) -> str:

@@ -14,8 +14,8 @@ from typing import Any
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.launch import Launch
-from shapebisect.target.cell import Cell
-from shapebisect.target.pasted import read_session
+from shapebisect.target.notebook.cell import Cell
+from shapebisect.target.notebook.pasted import read_session
 
 _CELL_TYPES = ("code", "markdown", "raw", "heading", "html", "plaintext")
 # The tags of nbclient, nbmake and nbval. nbval also reads its own from comments.

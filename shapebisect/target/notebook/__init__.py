@@ -1,0 +1,1 @@
+"""Reads notebooks and pasted text, and runs them in a real kernel."""

@@ -1,0 +1,1 @@
+"""Runs candidates and repros: in a warm server, or fresh as their reader will."""
