@@ -1,9 +1,9 @@
 import pytest
 
 from shapebisect.model.argument import Call, Ref, Symbol
+from shapebisect.model.editing import on_cpu
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Value
-from shapebisect.reduce.graph.plainness import on_cpu
 from shapebisect.render.script import render
 from tests.lab import first_line, said
 

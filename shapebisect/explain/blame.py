@@ -3,11 +3,11 @@
 import re
 
 from shapebisect.explain.evidence import Evidence
+from shapebisect.facts.imports import failed_import
+from shapebisect.facts.sizes import TINY
 from shapebisect.model.graph import Graph
 from shapebisect.model.report import Blame
 from shapebisect.model.value import CONTIGUOUS
-from shapebisect.reduce.graph.shapes import TINY
-from shapebisect.reduce.imports import failed_import
 from shapebisect.render.expressions import spell
 
 _REFUSAL = re.compile(
@@ -98,7 +98,7 @@ def wrong_result(evidence: Evidence) -> Blame | None:
 def made_nan(evidence: Evidence) -> Blame | None:
     if evidence.failure.kind != "nan":
         return None
-    if evidence.trace.came_with is not None:
+    if evidence.trace.nan_input is not None:
         return Blame("user", "the NaN came in with the data")
     if evidence.fault is None:
         return Blame("unclear", "the op that made the NaN was not found")

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from shapebisect.facts.flow import opened, writers_after
 from shapebisect.model.capture import Capture, Trace
 from shapebisect.model.failure import Failure, Place, headline
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Shape, Value
-from shapebisect.reduce.graph.dependence import writers_after
-from shapebisect.reduce.graph.starts import opened
 
 _NO_TRACE = Trace(Graph((), {}))
 

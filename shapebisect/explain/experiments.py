@@ -17,8 +17,8 @@ from shapebisect.model.report import Variant
 from shapebisect.model.value import ONES, ZEROS
 from shapebisect.reduce.graph.oracle import difference
 from shapebisect.reduce.trials import OutOfTime, Trials
+from shapebisect.render.contrast import reference_side
 from shapebisect.render.script import render
-from shapebisect.render.twin import reference_side
 
 MOST_RUNS = 50
 _OBJECTS_TO_VALUES = re.compile(r"(?i)zero|singular|positive|distribution|greater than|constraint|full rank")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from shapebisect.explain.batches import odd_one_out
 from shapebisect.explain.evidence import Evidence
 from shapebisect.explain.numbers import megabytes
+from shapebisect.facts.backends import backend_of
 from shapebisect.model.value import Value, is_inexact
-from shapebisect.reduce.graph.functions import backend_of
 
 
 def no_tensors(evidence: Evidence) -> Iterator[str]:

@@ -7,10 +7,10 @@ from difflib import SequenceMatcher
 from shapebisect.explain.evidence import Clue, Evidence, place_of
 from shapebisect.explain.provenance import feeding
 from shapebisect.explain.text import place_in
+from shapebisect.facts import definitions, flow
 from shapebisect.model.argument import Definition, Ref, refs
 from shapebisect.model.capture import RECOMPUTING
 from shapebisect.model.graph import Graph, Op
-from shapebisect.reduce.graph import definitions, dependence
 
 SHARED_LETTERS = 5
 
@@ -109,7 +109,7 @@ def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
     for writer in evidence.writers[:1]:
         assert fault is not None
         saved = {value.storage for value in (*graph.reads(fault), *graph.tensors(fault.outputs))}
-        changed = [value for value in dependence.changed_by(graph, writer) if value.storage in saved]
+        changed = [value for value in flow.changed_by(graph, writer) if value.storage in saved]
         value = next(
             (it for it in changed if str(list(it.shape or ())[::-1]) in evidence.message), changed[0]
         )
@@ -127,7 +127,7 @@ def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
             f"`inplace=True` makes it overwrite {name}, which backward needs",
         )
         yield Clue(90, fault.place, f"{evidence.called(fault)} saves {name} for backward")
-        crossed = dependence.crossing(graph, fault, evidence.raiser) if evidence.raiser else None
+        crossed = flow.crossing(graph, fault, evidence.raiser) if evidence.raiser else None
         if crossed is not None and writer.role == "step" and crossed.user is not evidence.raiser:
             kept = evidence.name(crossed.value)
             yield Clue(
@@ -140,7 +140,7 @@ def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
 def graph_used_twice(evidence: Evidence) -> Iterator[Clue]:
     graph, fault, raiser = evidence.graph, evidence.fault, evidence.raiser
     crossed = (
-        dependence.crossing(graph, fault, raiser)
+        flow.crossing(graph, fault, raiser)
         if fault and raiser and "second time" in evidence.message
         else None
     )

@@ -86,8 +86,8 @@ def _tables(evidence: Evidence, fault: Op, limit: int) -> list[Op]:
 
 def not_finite(evidence: Evidence) -> Iterator[Clue]:
     graph, trace, fault = evidence.graph, evidence.trace, evidence.fault
-    if trace.came_with is not None:
-        value = trace.graph.values[trace.came_with]
+    if trace.nan_input is not None:
+        value = trace.graph.values[trace.nan_input]
         position = _first_nan(value)
         yield from _item_with_nan(evidence, value)
         row = (

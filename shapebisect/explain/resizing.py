@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from shapebisect.explain.evidence import Change, Evidence
+from shapebisect.facts.sizes import TINY, Slot, mapped, resized, sizes, slots, without_axis
 from shapebisect.model.argument import Call
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import CONTIGUOUS
-from shapebisect.reduce.graph.dimensions import without_axis
-from shapebisect.reduce.graph.shapes import TINY
-from shapebisect.reduce.graph.sizes import Slot, mapped, resized, sizes, slots
 from shapebisect.render.expressions import spell
 from shapebisect.render.script import render
 

@@ -9,8 +9,8 @@ import libcst as cst
 
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Variant
-from shapebisect.render.syntax.scopes import Scopes
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.scopes import Scopes
+from shapebisect.syntax.tree import (
     Changes,
     Line,
     Node,

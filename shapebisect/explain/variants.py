@@ -9,16 +9,23 @@ from functools import partial
 
 from shapebisect.explain import resizing
 from shapebisect.explain.evidence import Change, Evidence
+from shapebisect.facts import backends, definitions
+from shapebisect.facts.flow import changed_by
 from shapebisect.model.argument import Arg, Call, Ref, Seq, Symbol
-from shapebisect.model.editing import passed_through, unwrapped
+from shapebisect.model.editing import (
+    on_cpu,
+    passed_through,
+    regions_of,
+    retyped,
+    unwrapped,
+    without_keywords,
+    without_region,
+)
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import CONTIGUOUS, ONES, RAND, RANDN, ZEROS, Fill, Value, is_inexact
-from shapebisect.reduce.graph import definitions, functions, plainness
-from shapebisect.reduce.graph.arguments import without_keywords
-from shapebisect.reduce.graph.dependence import changed_by
+from shapebisect.render.contrast import unfolded
 from shapebisect.render.expressions import spell
 from shapebisect.render.script import render
-from shapebisect.render.twin import unfolded
 
 Variants = Callable[[Evidence, Graph], Iterator[Change]]
 _HIDES = (
@@ -72,7 +79,7 @@ def same_setting(evidence: Evidence, graph: Graph) -> Iterator[Change]:
 def corrected_gradient(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     fault, index = graph.by_id[graph.fault], definitions.wrong_gradient(evidence.failure)
     for function in definitions.definitions_in(graph) if index is not None else ():
-        from shapebisect.reduce.source.definitions import with_returned_gradient
+        from shapebisect.syntax.definitions import with_returned_gradient
 
         for at, arg in enumerate(fault.args):
             shape = graph.values[arg.id].shape if isinstance(arg, Ref) else None
@@ -267,7 +274,7 @@ def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     said = re.search(r"(?i)type|float|double|long|half|\bint\b|bool|byte", evidence.message)
     narrow = [value for value in graph.inputs if value.dtype in ("float16", "bfloat16")]
     if len(narrow) > 1:
-        wide = graph.with_values(*(plainness.retyped(value, "float32") for value in narrow))
+        wide = graph.with_values(*(retyped(value, "float32") for value in narrow))
         yield Change(wide, f"in float32, not {narrow[0].dtype}", "dtype", narrow[0].id)
     present = {value.dtype for value in graph.inputs}
     for value in sorted(graph.inputs, key=lambda value: value.dtype in ("float32", "int64")):
@@ -276,7 +283,7 @@ def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             [usual, *(["float32", "int64", *sorted(present), "bool"] if said else [])]
         ):
             if dtype != value.dtype and not (value.requires_grad and not is_inexact(dtype)):
-                changed = graph.with_values(plainness.retyped(value, dtype))
+                changed = graph.with_values(retyped(value, dtype))
                 yield Change(
                     changed, f"when {_name(graph, value)} is {dtype}, not {value.dtype}", "dtype", value.id
                 )
@@ -296,23 +303,23 @@ def plain_tensors(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             )
     on_device = [value for value in graph.values.values() if value.device != "cpu"]
     if on_device:
-        changed = plainness.on_cpu(graph).with_values(*(replace(value, device="cpu") for value in on_device))
+        changed = on_cpu(graph).with_values(*(replace(value, device="cpu") for value in on_device))
         yield Change(changed, f"on cpu; it fails on {on_device[0].device}", "device", on_device[0].id)
 
 
 def lighter_backend(evidence: Evidence, graph: Graph) -> Iterator[Change]:
     for op in graph.ops:
-        backend = functions.backend_of(graph, op)
+        backend = backends.backend_of(graph, op)
         lighter = (
-            functions.BACKENDS[: functions.BACKENDS.index(backend)] if backend in functions.BACKENDS else ()
+            backends.BACKENDS[: backends.BACKENDS.index(backend)] if backend in backends.BACKENDS else ()
         )
         for other in reversed(lighter):
-            yield Change(functions.with_backend(graph, op, other), f'with `backend="{other}"`', "backend")
+            yield Change(backends.with_backend(graph, op, other), f'with `backend="{other}"`', "backend")
 
 
 def default_settings(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    for region in plainness.regions_of(graph):
-        yield Change(plainness.without_region(graph, region), f"without `{spell(region)}`", "region")
+    for region in regions_of(graph):
+        yield Change(without_region(graph, region), f"without `{spell(region)}`", "region")
     for op in (op for op in graph.ops if op.role != "check"):
         for key, value in op.kwargs:
             if key not in _HIDES and key != "backend":

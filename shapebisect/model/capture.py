@@ -39,7 +39,7 @@ class Trace:
     fault: Op | None = None
     origin: Op | None = None
     """For a NaN: the op that made the infinity that it came of."""
-    came_with: int | None = None
+    nan_input: int | None = None
     """For a NaN that no op made: the value that brought it in."""
     earlier: tuple[EarlierCall, ...] = ()
     losses: tuple[tuple[int, float], ...] = ()

@@ -1,11 +1,14 @@
-"""Edits that add to a graph or open one of its functions."""
+"""Edits to a graph, which reducing and explaining share."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from shapebisect.model.argument import Arg, Ref, Symbol, refs
-from shapebisect.model.graph import Form, Graph, Op
-from shapebisect.model.value import Value
+from shapebisect.model.argument import Arg, Call, Ref, Symbol, refs
+from shapebisect.model.graph import MAIN_GUARD, Form, Graph, Op
+from shapebisect.model.value import RANDN, Value, is_inexact
+
+DEVICES = ("cuda", "mps", "xpu")
 
 
 def with_input(graph: Graph, like: Value, **changes: Any) -> tuple[Graph, Ref]:
@@ -76,3 +79,48 @@ def unwrapped(graph: Graph, call: Op) -> Graph | None:
     }
     opened = replace(graph, ops=tuple(ops), pinned=graph.pinned - {call.id, holder.id}, **moved)  # type: ignore[arg-type]
     return opened.rewired(sources)
+
+
+def regions_of(graph: Graph) -> list[Arg]:
+    found = [*graph.switches, *(region for op in graph.ops for region in op.regions)]
+    return list(dict.fromkeys(region for region in found if region != MAIN_GUARD))
+
+
+def without_region(graph: Graph, region: Arg) -> Graph:
+    ops = (replace(op, regions=tuple(it for it in op.regions if it != region)) for op in graph.ops)
+    return replace(graph, ops=tuple(ops), switches=tuple(it for it in graph.switches if it != region))
+
+
+def on_cpu(graph: Graph) -> Graph:
+    def moved(arg: Arg) -> Arg:
+        return "cpu" if isinstance(arg, str) and arg.split(":")[0] in DEVICES else arg
+
+    ops = []
+    for op in graph.ops:
+        op = replace(op, name="cpu") if op.form == "method" and op.name in DEVICES else op
+        regions = (
+            replace(it, args=tuple(map(moved, it.args))) if isinstance(it, Call) else it for it in op.regions
+        )
+        ops.append(replace(op.transformed(moved), regions=tuple(regions)))
+    values = [replace(value, device="cpu") for value in graph.values.values() if value.device in DEVICES]
+    return graph.with_ops(ops).with_values(*values)
+
+
+def retyped(value: Value, dtype: str) -> Value:
+    """Data is bytes of one dtype, so it does not survive a change of it."""
+    lost = value.fill.kind == "data" or (value.fill.kind != "full" and not is_inexact(dtype))
+    fill = (RANDN if is_inexact(dtype) else replace(RANDN, kind="full")) if lost else value.fill
+    return replace(value, dtype=dtype, fill=fill, requires_grad=value.requires_grad and is_inexact(dtype))
+
+
+def without_keywords(graph: Graph, keywords: Sequence[tuple[int, str]]) -> Graph:
+    def shortened(op: Op) -> Op:
+        kwargs = tuple(pair for pair in op.kwargs if (op.id, pair[0]) not in keywords)
+        return op if kwargs == op.kwargs else replace(op, kwargs=kwargs)
+
+    graph = graph.with_ops(map(shortened, graph.ops))
+    for op in graph.ops:
+        build = graph.build_of(op)
+        if op.writes and ((op.id, "inplace") in keywords or (build and (build.id, "inplace") in keywords)):
+            graph = graph.with_op(replace(op, writes=()))
+    return graph.pruned()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from shapebisect.explain import Evidence, explained
+from shapebisect.facts.definitions import definitions_in
 from shapebisect.model.capture import Capture
 from shapebisect.model.environment import Environment
 from shapebisect.model.errors import UserError
@@ -18,7 +19,6 @@ from shapebisect.model.graph import Graph, Op
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Report, Stats
-from shapebisect.reduce.graph.definitions import definitions_in
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.script import render
 from shapebisect.report.filing import filing_advice

@@ -43,7 +43,7 @@ def why_look_closer(capture: Capture, last_tick: int) -> tuple[str, dict[str, An
         return None
     step = {"focus": failure.step or 1}
     if failure.kind == "nan":
-        known = trace.fault or trace.came_with
+        known = trace.fault or trace.nan_input
         return None if known else ("to see where the NaN is born", {**step, "seek_nan": True})
     if "device-side assert" in failure.message:
         return "with CUDA_LAUNCH_BLOCKING=1, to find the op that launched the failing kernel", {

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from shapebisect.facts.imports import failed_import
 from shapebisect.model.capture import Capture
 from shapebisect.pipeline.job import Best, Job
 from shapebisect.pipeline.runs import look_closer
 from shapebisect.pipeline.setbacks import surviving
 from shapebisect.reduce.graph import find_start, reduce_graph
-from shapebisect.reduce.imports import failed_import, reduce_import
+from shapebisect.reduce.imports import reduce_import
 from shapebisect.reduce.trials import OutOfTime
 
 CANDIDATE_SECONDS, COMPILE_SECONDS, HANG_SECONDS = 30.0, 300.0, 5.0
@@ -116,7 +117,7 @@ def _why_not_source(job: Job, capture: Capture) -> str:
     if not capture.sources or failure.error == "SystemExit":
         return capture.untraced or "it ended without an exception"
     if failure.kind == "nan":
-        came_in = capture.trace is not None and capture.trace.came_with is not None
+        came_in = capture.trace is not None and capture.trace.nan_input is not None
         return (
             "no op made the NaN: it came in with the data"
             if came_in

@@ -26,7 +26,7 @@ class Oracle(Protocol[Case]):
 
     def fails(self, case: Case, outcome: Outcome) -> bool: ...
 
-    def settle(self, case: Case, outcome: Outcome) -> Case:
+    def with_outcome(self, case: Case, outcome: Outcome) -> Case:
         """The case with whatever its run taught; it must render to the same program."""
 
 
@@ -60,7 +60,7 @@ class Problem(Generic[Case]):
             for case, outcome in zip(batch, outcomes, strict=True):
                 if self.oracle.fails(case, outcome):
                     self._size = self.oracle.size(case)
-                    self.best = self.oracle.settle(case, outcome)
+                    self.best = self.oracle.with_outcome(case, outcome)
                     self._on_best(self.best)
                     return True
         return False

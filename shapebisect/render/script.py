@@ -19,9 +19,9 @@ from shapebisect.model.failure import Place
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.outcome import Program
 from shapebisect.model.value import Value, is_inexact
+from shapebisect.render.contrast import unfolded
 from shapebisect.render.expressions import Speller
 from shapebisect.render.tensors import construct, needs_file, shape_text, stored_bytes
-from shapebisect.render.twin import unfolded
 
 _RANDOM = re.compile(r"rand|ropout|bernoulli|multinomial|normal_?$|uniform_|poisson|gumbel|rrelu|^r?sample")
 

@@ -110,7 +110,7 @@ class _Reader:
             raiser=graph.by_id.get(raw["raiser"]),
             fault=graph.by_id.get(raw["fault"]),
             origin=graph.by_id.get(raw["origin"]),
-            came_with=raw.get("came_with"),
+            nan_input=raw.get("came_with"),
             earlier=tuple(
                 EarlierCall(call["step"], self._stack(call["stack"]), tuple(map(tuple, call["shapes"])))
                 for call in raw["earlier"]

@@ -2,13 +2,13 @@ from textwrap import dedent
 
 import pytest
 
-from shapebisect.reduce.source.definitions import (
+from shapebisect.syntax.definitions import (
     smaller_definitions,
     with_returned_gradient,
     without_parameter,
 )
-from shapebisect.render.lift import lift
-from shapebisect.render.syntax.link import link
+from shapebisect.syntax.lift import lift
+from shapebisect.syntax.link import link
 
 FUNCTION = """\
 import torch

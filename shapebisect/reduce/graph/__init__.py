@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from shapebisect.facts.backends import is_compiled
+from shapebisect.facts.definitions import statements_at_fault
 from shapebisect.model.capture import Capture
 from shapebisect.model.failure import headline
 from shapebisect.model.graph import Graph
@@ -44,11 +46,11 @@ def find_start(capture: Capture, trials: Trials, on_best: Callable[[Graph], None
     for graph in starts(capture):
         outcome = trials.run(oracle.program(graph))
         if oracle.fails(graph, outcome):
-            start = oracle.settle(graph, outcome)
+            start = oracle.with_outcome(graph, outcome)
             on_best(start)
             # Code that fails in eager mode too shows nothing of the compiler, and is quick to rule out.
             is_valid = partial(functions.passes_in_eager, trials=trials)
-            screened = functions.is_compiled(start) and start.contrast is None and is_valid(start)
+            screened = is_compiled(start) and start.contrast is None and is_valid(start)
             return Problem(start, oracle, trials, on_best, is_valid if screened else lambda case: True)
     return None
 
@@ -57,7 +59,7 @@ def reduce_graph(problem: Problem[Graph], capture: Capture) -> None:
     failure = capture.failure
     # Lifted code comes first: at tiny sizes the failure may outlive the line that causes it.
     if failure.kind not in ("nan", "mismatch"):  # there, any cut would make the result wrong in a new way
-        definitions.prune_definitions(problem, definitions.statements_at_fault(problem.best, failure))
+        definitions.prune_definitions(problem, statements_at_fault(problem.best, failure))
     problem.run(passes_for(capture))
     if failure.kind != "hang":
         problem.consider(replace(problem.best, compact=True))

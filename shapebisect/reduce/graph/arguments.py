@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from shapebisect.facts.comparison import one_sided
 from shapebisect.model.argument import Arg, Call, Ref, Seq, refs
+from shapebisect.model.editing import without_keywords
 from shapebisect.model.graph import Graph, Op
-from shapebisect.reduce.graph.sides import one_sided
 from shapebisect.reduce.problem import Problem
 
 _STATED = {"use_reentrant", "num_workers", "batch_size"}
@@ -21,19 +22,6 @@ def _keywords(graph: Graph) -> list[tuple[int, str]]:
     fixed = (graph.contrast.subject, graph.contrast.name) if graph.contrast else None
     found = [(op.id, key) for op in _editable(graph) for key, _ in op.kwargs if key not in _STATED]
     return [keyword for keyword in found if keyword != fixed]
-
-
-def without_keywords(graph: Graph, keywords: Sequence[tuple[int, str]]) -> Graph:
-    def shortened(op: Op) -> Op:
-        kwargs = tuple(pair for pair in op.kwargs if (op.id, pair[0]) not in keywords)
-        return op if kwargs == op.kwargs else replace(op, kwargs=kwargs)
-
-    graph = graph.with_ops(map(shortened, graph.ops))
-    for op in graph.ops:
-        build = graph.build_of(op)
-        if op.writes and ((op.id, "inplace") in keywords or (build and (build.id, "inplace") in keywords)):
-            graph = graph.with_op(replace(op, writes=()))
-    return graph.pruned()
 
 
 def drop_keyword_arguments(problem: Problem[Graph]) -> None:

@@ -5,20 +5,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shapebisect.facts.sizes import axis_nodes, without_axis
 from shapebisect.model.argument import Arg
 from shapebisect.model.graph import Graph, Op
-from shapebisect.model.value import Value
-from shapebisect.reduce.graph.sizes import axis_nodes
 from shapebisect.reduce.problem import Problem
 
 ABOUT_RANK = re.compile(r"\b\d-?[dD]\b|\bdim\(\)|number of (dim|sizes)|dimensional|must be a (matrix|vector)")
 _BATCHED = re.compile(r"(?i)conv|norm|pool|rnn|lstm|gru|attention|transformer|entropy|nll")
 """Most of these accept an input without its batch axis, but nobody reads one so."""
-
-
-def without_axis(value: Value, axis: int) -> Value:
-    shape = value.shape or ()
-    return replace(value, shape=shape[:axis] + shape[axis + 1 :], layout=value.layout.without_axis(axis))
 
 
 def drop_dimensions(problem: Problem[Graph]) -> None:

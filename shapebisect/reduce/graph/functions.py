@@ -3,28 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shapebisect.facts.backends import BACKENDS, backend_of, is_compiled, with_backend
 from shapebisect.model.argument import Body, Ref, Symbol
 from shapebisect.model.editing import unwrapped
-from shapebisect.model.graph import Graph, Op
+from shapebisect.model.graph import Graph
 from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.script import render
-
-BACKENDS = ("eager", "aot_eager", "inductor")
-
-
-def backend_of(graph: Graph, op: Op) -> str | None:
-    is_compile = op.role == "build" and graph.title(op) == "torch.compile"
-    return str(op.keyword("backend", "inductor")) if is_compile else None
-
-
-def with_backend(graph: Graph, op: Op, backend: str) -> Graph:
-    kwargs = tuple(pair for pair in op.kwargs if pair[0] not in ("mode", "options"))
-    return graph.with_op(replace(op, kwargs=kwargs).with_keyword("backend", backend))
-
-
-def is_compiled(graph: Graph) -> bool:
-    return any(backend_of(graph, op) for op in graph.ops)
 
 
 def passes_in_eager(graph: Graph, trials: Trials) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from shapebisect.facts.comparison import one_sided
 from shapebisect.model.argument import refs
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Value
-from shapebisect.reduce.graph.sides import one_sided
 from shapebisect.reduce.problem import Problem
 
 

@@ -4,16 +4,16 @@ import math
 import re
 from dataclasses import replace
 
+from shapebisect.facts.backends import BACKENDS, backend_of
+from shapebisect.facts.comparison import shares_its_inputs
 from shapebisect.model.argument import Call, Definition
 from shapebisect.model.failure import Failure
 from shapebisect.model.graph import Graph
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.model.value import CONTIGUOUS, ONES, RANDN, ZEROS, Layout, Value
-from shapebisect.reduce.graph.functions import BACKENDS, backend_of
-from shapebisect.reduce.graph.sides import shares_its_inputs
 from shapebisect.reduce.trials import Trials
+from shapebisect.render.contrast import unfolded
 from shapebisect.render.script import render
-from shapebisect.render.twin import unfolded
 
 _DIFFERENCE = re.compile(r"[Aa]bsolute difference: (\S+)")
 LEAST_SHARE_OF_DIFFERENCE = 0.05
@@ -85,7 +85,7 @@ class GraphOracle:
             self._least_difference = LEAST_SHARE_OF_DIFFERENCE * min(found, 1.0)
         return True
 
-    def settle(self, case: Graph, outcome: Outcome) -> Graph:
+    def with_outcome(self, case: Graph, outcome: Outcome) -> Graph:
         """Note the metadata that the run saw, which a later cut will need."""
         seen = []
         for number, name in render(case).names.items():

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shapebisect.facts.sizes import TINY, Slot, derivation, mapped, resized, sizes, slots, with_ties
 from shapebisect.model.graph import Graph
 from shapebisect.model.value import CONTIGUOUS
-from shapebisect.reduce.graph.sizes import Slot, derivation, mapped, resized, sizes, slots, with_ties
 from shapebisect.reduce.problem import Problem
-
-TINY = 4
 
 
 def _has_data(graph: Graph) -> bool:

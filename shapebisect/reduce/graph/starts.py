@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shapebisect.facts.flow import bodies_of, callers_of, crossing, effects_on, opened, writers_after
 from shapebisect.model.argument import Body, Ref, Symbol
 from shapebisect.model.capture import Capture, Trace
-from shapebisect.model.editing import unwrapped, with_added, with_input
+from shapebisect.model.editing import on_cpu, with_added, with_input
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Value
 from shapebisect.reduce.graph.definitions import lifted
-from shapebisect.reduce.graph.dependence import crossing, effects_on, writers_after
-from shapebisect.reduce.graph.plainness import on_cpu
+from shapebisect.reduce.graph.mismatch_starts import mismatch_starts
 from shapebisect.reduce.graph.slices import can_spell, is_whole, sliced, with_backward
-from shapebisect.reduce.graph.twins import mismatch_starts
 
 MOST_CALLS = 32
 DEPTHS = (0, 1, 2, 4, 16, float("inf"))
@@ -47,19 +46,6 @@ def _with_idle_hooks(graph: Graph) -> Graph:
     return graph.with_values(*(replace(value, hooks=idle) for value in graph.values.values() if value.hooks))
 
 
-def opened(graph: Graph, raiser: Op | None = None) -> Graph:
-    """With the ops of checkpointed and compiled functions in place of their calls."""
-    for op in [op for op in reversed(graph.ops) if op.role == "wrapped" and not _calls_the_same(op, raiser)]:
-        holder = op if op.body else graph.build_of(op)
-        if op.id in graph.by_id and holder and holder.body and holder.body.result is not None:
-            graph = unwrapped(graph, graph.by_id[op.id]) or graph
-    return graph
-
-
-def _calls_the_same(op: Op, other: Op | None) -> bool:
-    return other is not None and (op is other or (isinstance(op.callee, Ref) and op.callee == other.callee))
-
-
 def _failure_starts(trace: Trace, message: str) -> Iterator[Graph]:
     graph, raiser = trace.graph, trace.raiser
     if raiser is None:
@@ -78,31 +64,12 @@ def _failure_starts(trace: Trace, message: str) -> Iterator[Graph]:
                 yield from _forward_starts(view, view.by_id[fault.id], view.by_id[raiser.id], depth)
 
 
-def _callers(graph: Graph, op: Op) -> list[Op]:
-    """The calls of the function that an op is inside, and of those around that."""
-    holder = next((it for it in graph.ops if it.body and it.body.scope == op.scope), None)
-    if holder is None:
-        return []
-    call = (
-        graph.users[holder.outputs[0]][-1]
-        if holder.role == "build" and holder.outputs[0] in graph.users
-        else holder
-    )
-    return [call, *_callers(graph, call)]
-
-
-def _bodies(graph: Graph, ids: set[int]) -> set[int]:
-    scopes = {op.body.scope for it in ids if (op := graph.by_id[it]).body}
-    inside = {op.id for op in graph.ops if op.scope in scopes}
-    return inside | _bodies(graph, inside) if inside else inside
-
-
 def _around(graph: Graph, core: list[Op], depth: float, until: Op) -> set[int]:
     ids = graph.ancestors(core, depth)
     # A function is reduced from its whole body: its result must still come from its parameters.
-    ids |= _bodies(graph, ids)
+    ids |= bodies_of(graph, ids)
     ids |= effects_on(graph, ids, until)
-    ids |= _bodies(graph, ids)
+    ids |= bodies_of(graph, ids)
     if depth == DEPTHS[-1]:
         first = min(it for it in ids if graph.by_id[it].role != "build")
         passes = [
@@ -123,7 +90,7 @@ def _forward_starts(graph: Graph, fault: Op, raiser: Op, depth: float) -> Iterat
         op for op in graph.ops if op.role == "function" and fault.body and op.scope == fault.body.scope
     ]
     core = [fault, raiser, *pinned]
-    callers = _callers(graph, fault) if fault is raiser else []
+    callers = callers_of(graph, fault) if fault is raiser else []
     options = [core, *([*core, call] for call in callers), *([core + callers] if len(callers) > 1 else [])]
     if raiser.role == "wrapped" and not depth:
         # A failure of a recompile needs the calls that compiled before.
@@ -174,13 +141,13 @@ def _root(graph: Graph, op: Op, raiser: Op) -> int | None:
 
 
 def _backward_starts(graph: Graph, fault: Op, raiser: Op, message: str, depth: float) -> Iterator[Graph]:
-    callers = _callers(graph, fault)
+    callers = callers_of(graph, fault)
     outer = callers[-1] if callers else fault
     root = _root(graph, outer, raiser)
     writers = writers_after(graph, fault, raiser) if "inplace" in message else []
     pinned = frozenset(op.id for op in (*writers[:1], *callers))
     if fault.name == "register_hook":  # the op in it that raised makes nothing that the hook returns
-        pinned |= {it for it in sorted(_bodies(graph, {fault.id}))[-1:] if not graph.by_id[it].outputs}
+        pinned |= {it for it in sorted(bodies_of(graph, {fault.id}))[-1:] if not graph.by_id[it].outputs}
     crossed = crossing(graph, outer, raiser) if "second time" in message else None
     if root is not None and depth != DEPTHS[-1] and "second time" not in message:
         ids = _around(graph, [fault, *callers], depth, raiser)

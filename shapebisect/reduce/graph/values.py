@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shapebisect.facts.comparison import shared_inputs
 from shapebisect.model.graph import Graph
 from shapebisect.model.value import ONES, RAND, RANDN, ZEROS, Fill, Value, is_inexact, pack_integers
-from shapebisect.reduce.graph.sides import shared_inputs
 from shapebisect.reduce.problem import Problem
 
 MOST_TO_DECODE = 1 << 16

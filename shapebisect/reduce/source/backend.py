@@ -3,7 +3,7 @@
 import libcst as cst
 
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.render.syntax.tree import Change, Node, dotted, find
+from shapebisect.syntax.tree import Change, Node, dotted, find
 
 _INDUCTOR_OPTIONS = ("backend", "mode", "options")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import libcst as cst
 
 from shapebisect.reduce.source.draft import Draft
-from shapebisect.render.syntax.tree import find
+from shapebisect.syntax.tree import find
 
 _MOST_BYTES, _MOST_FILES = 4 << 20, 200
 

@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 import libcst as cst
 
 from shapebisect.model.outcome import Program
-from shapebisect.render.syntax.scopes import Scopes
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.scopes import Scopes
+from shapebisect.syntax.tree import (
     Changes,
     Node,
     assigned,

@@ -16,11 +16,11 @@ from shapebisect.reduce.source.backend import lighten_backend
 from shapebisect.reduce.source.draft import Draft
 from shapebisect.reduce.source.problem import SameFailure, SourceProblem, guard_of, stack_of
 from shapebisect.reduce.source.project import SourceProject, SourceResult
+from shapebisect.reduce.source.slicing import slice_to_failure
 from shapebisect.reduce.source.start import failing_start, spinning_loop
-from shapebisect.reduce.source.straighten import straighten
 from shapebisect.reduce.trials import Trials
-from shapebisect.render.syntax.link import Linked, cells_of, link
-from shapebisect.render.syntax.tree import callee, code, find, small, tag_of, walk
+from shapebisect.syntax.link import Linked, cells_of, link
+from shapebisect.syntax.tree import callee, code, find, small, tag_of, walk
 
 Pass = Callable[[SourceProblem], None]
 
@@ -94,14 +94,14 @@ def reduce_source(
 
 def _reduce(problem: SourceProblem) -> None:
     lighten_backend(problem)
-    straighten(problem)
+    slice_to_failure(problem)
     statements.drop_what_never_ran(problem)
     # All of a large model's sizes at once, in case it is as easy as that.
     numbers.shrink_all_numbers(problem)
     while True:
         _repeat(problem, _COARSE)
         before = problem.best
-        straighten(problem)
+        slice_to_failure(problem)
         for reduce in _FINE:
             reduce(problem)
         if problem.best is before:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import libcst as cst
 
 from shapebisect.reduce.source.draft import Draft, is_constant, is_seeding, weight
-from shapebisect.reduce.source.observe import Observation, Value
+from shapebisect.reduce.source.observe import Observation, Observed
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.tree import (
     Change,
     Changes,
     Node,
@@ -141,7 +141,7 @@ def _counters(draft: Draft, node: Node) -> Iterator[cst.Name]:
         yield from (cst.Name(parameter.name.value) for parameter in function.params.params[1:2])
 
 
-def _may_be_constant(draft: Draft, node: Node, value: Value) -> bool:
+def _may_be_constant(draft: Draft, node: Node, value: Observed) -> bool:
     """A tensor's name is replaced where it is assigned, so that the repro keeps the name."""
     pair = assigned(draft.scopes.statement(node))
     parts = [*walk(node), *(pair[:1] if pair and pair[1] is node else ())]
@@ -164,7 +164,7 @@ def _parts(node: Node, depth: int) -> Iterator[cst.BaseExpression]:
         yield from _parts(part, depth - 1)
 
 
-def _can_stand_for(part: Value, whole: Value) -> bool:
+def _can_stand_for(part: Observed, whole: Observed) -> bool:
     if whole.kind == "tensor":
         return part.kind == "tensor" and (part.grad or not whole.grad)
     # Any module, loader or wrapper may do for the one that holds it.

@@ -9,7 +9,7 @@ import libcst as cst
 from shapebisect.reduce.source.data import with_data
 from shapebisect.reduce.source.draft import Draft, is_seeding
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.render.syntax.tree import code, find, is_import
+from shapebisect.syntax.tree import code, find, is_import
 
 _OTHER_SEEDS = (11, 12, 13, 14, 15)
 

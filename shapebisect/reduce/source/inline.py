@@ -7,8 +7,8 @@ import libcst as cst
 from shapebisect.reduce.source.draft import Draft, is_constant
 from shapebisect.reduce.source.observe import Observation
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.render.syntax.scopes import Scopes, Variable
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.scopes import Scopes, Variable
+from shapebisect.syntax.tree import (
     Change,
     Changes,
     Line,

@@ -7,7 +7,7 @@ import libcst as cst
 
 from shapebisect.reduce.source.draft import Draft, is_seeding
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.render.syntax.tree import Node, callee, dotted, find
+from shapebisect.syntax.tree import Node, callee, dotted, find
 
 _MOST_GROUPS_TO_PAIR = 6
 _TAKES_AXES = {"transpose", "permute", "size", "flatten", "squeeze", "unsqueeze"}

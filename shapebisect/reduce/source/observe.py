@@ -10,8 +10,8 @@ import libcst as cst
 
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.reduce.source.draft import Draft, is_constant
-from shapebisect.render.syntax.scopes import Scopes
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.scopes import Scopes
+from shapebisect.syntax.tree import (
     Change,
     Node,
     block,
@@ -32,7 +32,7 @@ _NO_VALUE = cst.StarredElement | cst.Ellipsis
 
 
 @dataclass(frozen=True)
-class Value:
+class Observed:
     """What an expression last evaluated to."""
 
     kind: str
@@ -60,7 +60,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Observation:
-    values: Mapping[Node, Value]
+    values: Mapping[Node, Observed]
     """For a statement, only that it started. For a name that is assigned, its new value."""
     watched: frozenset[Node] = frozenset()
 
@@ -133,7 +133,7 @@ class Instrumented:
         for row in outcome.notes.splitlines():
             try:
                 number, facts = json.loads(row)
-                values[self._nodes[number]] = Value(**facts)
+                values[self._nodes[number]] = Observed(**facts)
             except ValueError:  # A process died as it wrote.
                 continue
         return Observation(values, frozenset(self._nodes))

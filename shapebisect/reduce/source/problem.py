@@ -12,8 +12,8 @@ from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.source.draft import Draft, is_constant, is_pinned, size
 from shapebisect.reduce.source.observe import COMPILERS, Instrumented, Observation
 from shapebisect.reduce.trials import Trials
-from shapebisect.render.syntax.tree import Changes, Node, assigned, code, is_import, small, tag_of, walk
-from shapebisect.render.syntax.unused import without_unused
+from shapebisect.syntax.tree import Changes, Node, assigned, code, is_import, small, tag_of, walk
+from shapebisect.syntax.unused import without_unused
 
 N = TypeVar("N", bound=Node)
 
@@ -46,7 +46,7 @@ class SameFailure:
             tag in self.sites for tag in stack_of(case, outcome)[-1:]
         )
 
-    def settle(self, case: Draft, outcome: Outcome) -> Draft:
+    def with_outcome(self, case: Draft, outcome: Outcome) -> Draft:
         if self.failure.kind != "hang":
             # An edit can make a loop endless, and should not cost as long as the whole script took.
             least = _SHORTEST_COMPILE_TIMEOUT if "compile" in case.program.source else _SHORTEST_TIMEOUT
@@ -110,7 +110,7 @@ class SourceProblem(Problem[Draft]):
         if draft is None or not self.same.fails(draft, outcome := self.trials.run(draft.program)):
             return False
         self._size = self.same.size(draft)
-        self.best = self.same.settle(draft, outcome)
+        self.best = self.same.with_outcome(draft, outcome)
         self._on_best(self.best)
         return True
 
@@ -184,8 +184,8 @@ def _parts(change: object) -> list[Node]:
 def _constant(statement: Node, draft: Draft) -> bool:
     """Whether it names a constant, and has a running statement's tag only because it was cut from it."""
     pair = assigned(statement)
-    twins = sum(tag_of(other) == tag_of(statement) for other in draft.statements) if pair else 0
-    return pair is not None and is_constant(pair[1]) and twins > 1
+    namesakes = sum(tag_of(other) == tag_of(statement) for other in draft.statements) if pair else 0
+    return pair is not None and is_constant(pair[1]) and namesakes > 1
 
 
 def _harmless(statement: Node) -> bool:

@@ -14,9 +14,9 @@ from shapebisect.reduce.source.draft import FOR_EFFECT, Draft
 from shapebisect.reduce.source.problem import stack_of
 from shapebisect.reduce.source.project import SourceProject
 from shapebisect.reduce.trials import Trials
-from shapebisect.render.syntax.link import Linked, Origin
-from shapebisect.render.syntax.scopes import Scopes
-from shapebisect.render.syntax.tree import Node, code, dotted, is_import, line, replace, small, tag_of, walk
+from shapebisect.syntax.link import Linked, Origin
+from shapebisect.syntax.scopes import Scopes
+from shapebisect.syntax.tree import Node, code, dotted, is_import, line, replace, small, tag_of, walk
 
 _REFUSED = re.compile(r"Permission denied|cannot be opened|Read-only|Errno 13")
 _MOST_REFUSALS, _MOST_SEEDS = 20, 8

@@ -8,7 +8,7 @@ from shapebisect.reduce.source.draft import Draft, is_pinned
 from shapebisect.reduce.source.expressions import stand_ins
 from shapebisect.reduce.source.observe import Observation
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.tree import (
     Change,
     Changes,
     Definition,
@@ -88,10 +88,10 @@ def _is_droppable(draft: Draft, statement: Node) -> bool:
     scopes, inside = draft.scopes, set(walk(statement))
     for target in inside & scopes.stored:
         if isinstance(target, cst.Attribute):
-            twins = [
+            namesakes = [
                 n for n in scopes.parent if isinstance(n, cst.Attribute) and n.attr.value == target.attr.value
             ]
-            outside = [twin in scopes.stored for twin in twins if twin not in inside]
+            outside = [namesake in scopes.stored for namesake in namesakes if namesake not in inside]
             if outside and not any(outside):
                 return False
         elif (

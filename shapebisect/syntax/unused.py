@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import libcst as cst
 
-from shapebisect.render.syntax.scopes import Scopes
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.scopes import Scopes
+from shapebisect.syntax.tree import (
     Change,
     Definition,
     Node,

@@ -6,9 +6,9 @@ from itertools import takewhile
 
 import libcst as cst
 
-from shapebisect.render.syntax import tidy
-from shapebisect.render.syntax.scopes import Scopes
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax import tidy
+from shapebisect.syntax.scopes import Scopes
+from shapebisect.syntax.tree import (
     Change,
     Changes,
     Definition,
@@ -28,7 +28,7 @@ from shapebisect.render.syntax.tree import (
     text,
     walk,
 )
-from shapebisect.render.syntax.unused import without_unused
+from shapebisect.syntax.unused import without_unused
 
 _RECEIVERS = ("self", "ctx")
 _COMPUTED = cst.Call | cst.BinaryOperation | cst.UnaryOperation | cst.IfExp | cst.Subscript | cst.Attribute

@@ -9,7 +9,7 @@ import libcst as cst
 from shapebisect.reduce.source.draft import Draft, is_pinned, is_seeding
 from shapebisect.reduce.source.observe import Observation
 from shapebisect.reduce.source.problem import SourceProblem, guard_of
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax.tree import (
     Change,
     Definition,
     Node,
@@ -28,7 +28,7 @@ from shapebisect.render.syntax.tree import (
     unused_name,
     walk,
 )
-from shapebisect.render.syntax.unused import without_unused
+from shapebisect.syntax.unused import without_unused
 
 _DEPTHS = (0, 1, 2, 3, 4, 6, 9, 14, 40)
 _SETTINGS = re.compile(r"(?:os\.chdir|torch\.(?:set_|use_|backends\.|autograd\.set_)|sys\.argv)")
@@ -38,7 +38,7 @@ class _Unwritable(Exception):
     """A value has neither a constructor nor an expression that made it."""
 
 
-def straighten(problem: SourceProblem) -> None:
+def slice_to_failure(problem: SourceProblem) -> None:
     """Try the failing statement on constants, then with more and more of what led up to it."""
     seen, best = problem.observe(), problem.best
 

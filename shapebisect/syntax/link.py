@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 import libcst as cst
 
 from shapebisect.model.failure import Place
-from shapebisect.render.syntax import tidy
-from shapebisect.render.syntax.scopes import Scopes, Variable, imported_as
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax import tidy
+from shapebisect.syntax.scopes import Scopes, Variable, imported_as
+from shapebisect.syntax.tree import (
     Change,
     Node,
     Statement,

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from shapebisect.facts.comparison import compared, side_of
 from shapebisect.model.argument import Ref, Seq, Symbol, refs
 from shapebisect.model.capture import Trace
 from shapebisect.model.editing import with_added
 from shapebisect.model.graph import Contrast, Graph, Keywords, Op
 from shapebisect.model.value import CONTIGUOUS, Value
-from shapebisect.reduce.graph.sides import compared, side_of
 from shapebisect.reduce.graph.slices import is_whole, sliced
 
 _MODAL = re.compile(r"Dropout|BatchNorm|InstanceNorm|RReLU|Attention|Transformer|RNN|LSTM|GRU")
@@ -25,7 +25,7 @@ def mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
         for contrast in _references(graph, trace.fault) if trace.fault else ():
             assert trace.fault is not None
             tolerances = LOOSE if contrast.kind in ("dtype", "device") else ()
-            yield from _twins(graph, trace.fault, contrast, phase, tolerances)
+            yield from _one_op(graph, trace.fault, contrast, phase, tolerances)
         return
     pairs = compared(graph, check)
     left, right = (side_of(graph, [pair[index] for pair in pairs]) for index in (0, 1))
@@ -33,7 +33,7 @@ def mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
     tolerances = tuple(pair for pair in tester.kwargs if pair[0] in ("rtol", "atol"))
     tolerances = tolerances if len(tolerances) == 2 else ()
     for op, contrast in _differences(graph, left, right)[:MOST_HYPOTHESES]:
-        yield from _twins(graph, op, contrast, "forward", tolerances)
+        yield from _one_op(graph, op, contrast, "forward", tolerances)
     # How the weights that both sides share were trained plays no part.
     history = {it for it in left & right if graph.by_id[it].role == "step"}
     whole = sliced(graph, (left | right | graph.ancestors([check])) - history, check)
@@ -120,14 +120,14 @@ def _settings(graph: Graph, one: Op, other: Op) -> Iterator[tuple[Op, Contrast]]
                 )
                 if differs and value is not False:
                     yield first, Contrast("keyword", mine.id, key, theirs.keyword(key, default))
-        for given, twin in zip(graph.tensors(first.inputs), graph.tensors(second.inputs), strict=False):
-            if given.layout != CONTIGUOUS and twin.layout == CONTIGUOUS:
+        for given, peer in zip(graph.tensors(first.inputs), graph.tensors(second.inputs), strict=False):
+            if given.layout != CONTIGUOUS and peer.layout == CONTIGUOUS:
                 yield first, Contrast("layout", given.id)
-            if given.device != "cpu" and twin.device == "cpu":
+            if given.device != "cpu" and peer.device == "cpu":
                 yield first, Contrast("device")
 
 
-def _twins(graph: Graph, op: Op, contrast: Contrast, phase: str, tolerances: Keywords) -> Iterator[Graph]:
+def _one_op(graph: Graph, op: Op, contrast: Contrast, phase: str, tolerances: Keywords) -> Iterator[Graph]:
     build = graph.build_of(op)
     if op.role == "step" and build is not None:
         for parameter in sorted(graph.reads(op), key=lambda value: -value.numel)[:MOST_PARAMETERS]:

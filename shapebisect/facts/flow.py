@@ -1,7 +1,9 @@
-"""What a failure depends on besides the flow of values: writes, hooks, and earlier backward passes."""
+"""Walks through a graph: into its functions, and along writes, hooks and earlier backward passes."""
 
 from dataclasses import dataclass
 
+from shapebisect.model.argument import Ref
+from shapebisect.model.editing import unwrapped
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Value
 
@@ -69,3 +71,35 @@ def crossing(graph: Graph, fault: Op, raiser: Op) -> Crossing | None:
                 if value.requires_grad and value.id in graph.makers and graph.makers[value.id].id in freed:
                     return Crossing(earlier[0], value, op)
     return None
+
+
+def opened(graph: Graph, raiser: Op | None = None) -> Graph:
+    """With the ops of checkpointed and compiled functions in place of their calls."""
+    for op in [op for op in reversed(graph.ops) if op.role == "wrapped" and not _calls_the_same(op, raiser)]:
+        holder = op if op.body else graph.build_of(op)
+        if op.id in graph.by_id and holder and holder.body and holder.body.result is not None:
+            graph = unwrapped(graph, graph.by_id[op.id]) or graph
+    return graph
+
+
+def _calls_the_same(op: Op, other: Op | None) -> bool:
+    return other is not None and (op is other or (isinstance(op.callee, Ref) and op.callee == other.callee))
+
+
+def callers_of(graph: Graph, op: Op) -> list[Op]:
+    """The calls of the function that an op is inside, and of those around that."""
+    holder = next((it for it in graph.ops if it.body and it.body.scope == op.scope), None)
+    if holder is None:
+        return []
+    call = (
+        graph.users[holder.outputs[0]][-1]
+        if holder.role == "build" and holder.outputs[0] in graph.users
+        else holder
+    )
+    return [call, *callers_of(graph, call)]
+
+
+def bodies_of(graph: Graph, ids: set[int]) -> set[int]:
+    scopes = {op.body.scope for it in ids if (op := graph.by_id[it]).body}
+    inside = {op.id for op in graph.ops if op.scope in scopes}
+    return inside | bodies_of(graph, inside) if inside else inside

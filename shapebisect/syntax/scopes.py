@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
-from shapebisect.render.syntax.tree import Comprehension, Definition, Node, children, dotted, is_import
+from shapebisect.syntax.tree import Comprehension, Definition, Node, children, dotted, is_import
 
 _CONSTANTS = {"True", "False", "None"}
 _PATTERNS = cst.Tuple | cst.List | cst.Element | cst.StarredElement

@@ -11,6 +11,7 @@ from shapebisect.model.argument import Arg, Seq, walk
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Fill, Value, pack_integers
 
+TINY = 4
 _AXIS_KEYWORD = re.compile(r"(\w+_)?(dims?|axis|axes)\d?")
 _TAKES_SIZES = re.compile(
     r"view|reshape|expand|repeat|tile|zeros|ones|empty|full|rand|arange|eye|split|chunk|pool|conv|norm|pad|"
@@ -152,3 +153,8 @@ def derivation(size: int, among: list[int]) -> tuple[tuple[int, ...], str]:
                 return parts, "*"
     pairs = itertools.combinations_with_replacement(smaller, 2)
     return next((pair for pair in pairs if sum(pair) == size), ()), "+"
+
+
+def without_axis(value: Value, axis: int) -> Value:
+    shape = value.shape or ()
+    return replace(value, shape=shape[:axis] + shape[axis + 1 :], layout=value.layout.without_axis(axis))

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import libcst as cst
 
-from shapebisect.render.syntax import tidy
-from shapebisect.render.syntax.link import Linked, cells_of, link
-from shapebisect.render.syntax.scopes import Scopes, Variable
-from shapebisect.render.syntax.tree import (
+from shapebisect.syntax import tidy
+from shapebisect.syntax.link import Linked, cells_of, link
+from shapebisect.syntax.scopes import Scopes, Variable
+from shapebisect.syntax.tree import (
     Definition,
     Node,
     assigned,
@@ -23,7 +23,7 @@ from shapebisect.render.syntax.tree import (
     text,
     walk,
 )
-from shapebisect.render.syntax.unused import without_unused
+from shapebisect.syntax.unused import without_unused
 
 # Calls whose result depends on the user's files, command line or terminal.
 _OUTSIDE_WORLD = (

@@ -6,7 +6,7 @@ from typing import Any
 import libcst as cst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
-from shapebisect.render.syntax.tree import Line, Node, line, trailer
+from shapebisect.syntax.tree import Line, Node, line, trailer
 
 Tagger = Callable[[int, int], str]
 """Gives the tag of a statement that spans these lines."""

@@ -1,0 +1,1 @@
+"""What can be read off a graph, a source or a message, without running anything."""

@@ -1,0 +1,21 @@
+"""The backends of `torch.compile` in a graph."""
+
+from dataclasses import replace
+
+from shapebisect.model.graph import Graph, Op
+
+BACKENDS = ("eager", "aot_eager", "inductor")
+
+
+def backend_of(graph: Graph, op: Op) -> str | None:
+    is_compile = op.role == "build" and graph.title(op) == "torch.compile"
+    return str(op.keyword("backend", "inductor")) if is_compile else None
+
+
+def with_backend(graph: Graph, op: Op, backend: str) -> Graph:
+    kwargs = tuple(pair for pair in op.kwargs if pair[0] not in ("mode", "options"))
+    return graph.with_op(replace(op, kwargs=kwargs).with_keyword("backend", backend))
+
+
+def is_compiled(graph: Graph) -> bool:
+    return any(backend_of(graph, op) for op in graph.ops)
