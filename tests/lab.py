@@ -6,7 +6,6 @@ fresh interpreter can show is in tests/behaviour and tests/test_cases.py.
 
 import contextlib
 import itertools
-import json
 import sys
 import textwrap
 from dataclasses import replace
@@ -17,6 +16,7 @@ from unittest import mock
 from shapebisect import pipeline
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
+from shapebisect.probe.protocol import Plan
 from shapebisect.report.folder import ResultFolder
 from shapebisect.target.capture_file import read_capture
 from shapebisect.target.interpreter import PROBE
@@ -41,20 +41,14 @@ class Lab:
             self.write(source)
         out = self.folder / f"run-{next(self._numbers)}"
         out.mkdir()
-        plan = {
-            "kind": "script",
-            "target": "train.py",
-            "args": [],
-            "cwd": str(self.folder),
-            "folder": str(out),
-        }
+        plan = Plan(str(self.folder), str(out), "script", "train.py", **settings)
+        (out / "plan.json").write_text(plan.to_json())
         start = f"""
-            import json, os, runpy
+            import os, runpy
             {"import torch._dynamo" * any(word in self.source for word in ("optim.", "compile"))}
             os.chdir({str(self.folder)!r})
             os.environ["SHAPEBISECT_DEBUG"] = "1"
-            plan = json.loads({json.dumps({**plan, **settings})!r})
-            runpy.run_path({str(PROBE / "boot.py")!r})["load"]("script").run(plan)
+            runpy.run_path({str(PROBE / "boot.py")!r})["load"]("session.script").main([{str(out / "plan.json")!r}])
         """
         outcome = self.run(textwrap.dedent(start))
         captures = sorted(out.glob("*.capture"))
@@ -71,9 +65,9 @@ class Lab:
         self.write(source)
         options = pipeline.Options(**{"budget": 120, "jobs": 1, "max_runs": 3, **options})
 
-        def record(recorder, **settings):
+        def record(recorder, rerun=None):
             recorder.runs += 1
-            return self.record(nan=options.nan, compare=options.compare_steps, **settings)
+            return self.record(nan=options.nan, compare=options.compare_steps, rerun=rerun)
 
         def prove(python, program, timeout, env):
             return SimpleNamespace(wait=lambda: self.run(program), cancel=lambda: None)

@@ -29,7 +29,7 @@ def record(
     if launch.kind not in ("script", "module"):
         raise UserError(f"{script} is not a script; in a notebook, use `with shapebisect.record():`")
     flags = [f"--out={out}"] * (out is not None) + ["--no-nan"] * no_nan + ["-m"] * module
-    command = probe_command(launch.python, "standalone", *flags, "--", launch.target, *launch.args)
+    command = probe_command(launch.python, "session.standalone", *flags, "--", launch.target, *launch.args)
     try:
         if os.name == "posix":  # it takes our place, so that signals and the exit status are its own
             os.execv(command[0], command)

@@ -8,6 +8,7 @@ from typing import Any
 from shapebisect.model.capture import Capture
 from shapebisect.model.failure import gist
 from shapebisect.pipeline.job import Job
+from shapebisect.probe.protocol import Rerun
 from shapebisect.target.capture_file import read_capture, with_cause
 from shapebisect.target.side_effects import files_written
 
@@ -38,7 +39,10 @@ def why_look_closer(capture: Capture, last_tick: int) -> tuple[str, dict[str, An
     """What a second run would add, and its settings."""
     failure, trace = capture.failure, capture.trace
     if failure.kind == "signal" and last_tick:  # if it saved any values, it may have damaged them first
-        return "to save the inputs of the op that dies", {"last_tick": last_tick, "signal": failure.error}
+        return "to save the inputs of the op that dies", {
+            "crash_tick": last_tick,
+            "crash_signal": failure.error,
+        }
     if trace is None:
         return None
     step = {"focus": failure.step or 1}
@@ -59,7 +63,6 @@ def why_look_closer(capture: Capture, last_tick: int) -> tuple[str, dict[str, An
     if trace.overflowed and trace.fault is None:
         return "with a wider window, since the cause lies further back", {
             "window": WIDE_WINDOW,
-            "awake": True,
         }
     if trace.dozed:
         return "to record the last steps in full", step
@@ -80,7 +83,7 @@ def look_closer(job: Job) -> Capture | None:
     job.observer.stage(None)
     job.observer.say(f"Running it again, from the same random state, {purpose}.")
     with job.off_the_clock():
-        capture = job.recorder.run(repeat=True, **settings)
+        capture = job.recorder.run(Rerun(**settings))
     after = capture.failure if capture else None
     if (
         after is None

@@ -8,8 +8,7 @@ import os
 import zlib
 from typing import Any
 
-MAGIC = b"shapebisect capture\n"
-FORMAT = 1
+from .protocol import FORMAT, MAGIC
 
 
 def write(path: str, header: dict[str, Any], blobs: list[bytes]) -> None:

@@ -9,6 +9,6 @@ def record(out: "str | os.PathLike[str] | None" = None, *, nan: bool = True) -> 
 
     `out` is the folder for it, by default `shapebisect-out`. With `nan=False`, a NaN is no failure.
     """
-    from shapebisect.probe.standalone import recording
+    from shapebisect.probe.session.standalone import recording
 
     return recording(None if out is None else os.fspath(out), nan)

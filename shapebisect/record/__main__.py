@@ -6,6 +6,6 @@ import sys
 if not getattr(sys.flags, "safe_path", sys.flags.isolated):
     del sys.path[0]
 
-from shapebisect.probe.standalone import main
+from shapebisect.probe.session.standalone import main
 
 main(sys.argv[1:])

@@ -78,7 +78,7 @@ def _ending(code: int, log: str) -> str:
 
 class PendingEnvironment:
     def __init__(self, python: Path, import_torch: bool, timeout: float) -> None:
-        self._torch = _Question(python, "environment_torch", timeout=timeout) if import_torch else None
+        self._torch = _Question(python, "environment.torch_build", timeout=timeout) if import_torch else None
         self._rest = _Question(python, "environment", timeout=timeout)
         self._data: dict[str, Any] | None = None
 

@@ -1,7 +1,6 @@
 """Runs the user's program under the probe, and brings back what it recorded."""
 
 import contextlib
-import json
 import os
 import random
 import re
@@ -20,6 +19,7 @@ from shapebisect.model.capture import Capture
 from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.launch import Launch
+from shapebisect.probe.protocol import Plan, Rerun
 from shapebisect.target.capture_file import read_capture, with_cause
 from shapebisect.target.exits import killing_signal
 from shapebisect.target.interpreter import probe_command
@@ -70,11 +70,11 @@ class Recorder:
         self._env = {MARK: folder.name}
         self._stdin_offset = _stdin_offset()
 
-    def run(self, **settings: Any) -> Capture | None:
-        """None if the program did not fail. With `repeat`, it starts from the last run's random states."""
+    def run(self, rerun: Rerun | None = None) -> Capture | None:
+        """None if the program did not fail."""
         self.wind_down()
         self.runs, self.started, self._failed = self.runs + 1, time.time(), True
-        if not settings.get("repeat") and "PYTHONHASHSEED" not in os.environ:
+        if rerun is None and "PYTHONHASHSEED" not in os.environ:
             # As random as before, but repeatable.
             self._env["PYTHONHASHSEED"] = str(random.randrange(1, 2**32))
         for stale in (*self.folder.glob("*.capture"), *self.folder.glob("pulse"), *self.folder.glob("crash")):
@@ -84,12 +84,12 @@ class Recorder:
         # Room for the probe's last word, should the disk fill up.
         (self.folder / "refusal").write_bytes(bytes(REFUSAL_BYTES))
         launch = self.launch
-        plan = {"kind": launch.kind, "target": launch.target, "args": launch.args, "cwd": str(launch.cwd)}
-        path = self.folder / "plan.json"
-        path.write_text(
-            json.dumps({**plan, "folder": str(self.folder), **self._settings, **settings}), encoding="utf-8"
+        plan = Plan(
+            str(launch.cwd), str(self.folder), launch.kind, launch.target, list(launch.args), rerun=rerun
         )
-        env = {**self._env, **({"CUDA_LAUNCH_BLOCKING": "1"} if settings.get("blocking") else {})}
+        path = self.folder / "plan.json"
+        path.write_text(replace(plan, **self._settings).to_json(), encoding="utf-8")
+        env = {**self._env, **({"CUDA_LAUNCH_BLOCKING": "1"} if rerun and rerun.blocking else {})}
         kills = _oom_kills()
         code, place = (
             self._run_script(path, env)
@@ -118,7 +118,7 @@ class Recorder:
         """The exit code; None if it is stuck."""
         sys.stdout.flush()
         (self.folder / "unstarted").touch()
-        command = probe_command(self.launch.python, "script", plan)
+        command = probe_command(self.launch.python, "session.script", plan)
         with contextlib.ExitStack() as stack:
             log = stack.enter_context(self.launch.log.open("ab")) if self.launch.log else None
             try:

@@ -13,7 +13,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from shapebisect.model.environment import Distribution, Environment, Package, System, TorchBuild
-from shapebisect.probe import environment_binaries, environment_system
+from shapebisect.probe.environment import binaries as environment_binaries
+from shapebisect.probe.environment import system as environment_system
 from shapebisect.report.environment import environment_text
 from shapebisect.report.environment_warnings import warnings_of
 from shapebisect.target.environment import package_facts, start_environment
@@ -52,7 +53,7 @@ def test_collecting_in_process_round_trips_and_leaves_cuda_alone():
     script = (
         "import json, torch\n"
         "from shapebisect.probe.environment import collect\n"
-        "from shapebisect.probe.environment_torch import torch_facts\n"
+        "from shapebisect.probe.environment.torch_build import torch_facts\n"
         "torch.version.cuda, torch.cuda.is_available = '12.4', lambda: __import__('os')._exit(9)\n"
         "print(json.dumps([collect(torch_facts(torch)), torch.__version__]))\n"
     )
@@ -173,7 +174,7 @@ def test_on_python_3_7(tool):
 
 
 def test_the_probe_keeps_to_the_syntax_of_python_3_7():
-    files = list(PROBE.glob("environment*.py"))
+    files = list(PROBE.glob("environment/*.py"))
     assert files
     for file in files:
         ast.parse(file.read_text(), feature_version=(3, 7))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from shapebisect.probe.protocol import Rerun
+
 PROGRAMS = {
     "a view made under no_grad": "nn.Embedding(5, 2, padding_idx=0)",
     "swap_tensors": (
@@ -54,7 +56,9 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("settings", [{}, {"focus": 1}, {"compare": 1}], ids=["plain", "close", "compare"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"rerun": Rerun(focus=1)}, {"compare": 1}], ids=["plain", "close", "compare"]
+)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_that_passes_still_passes(lab, name, settings):
     capture = lab.record(PROGRAMS[name], **settings)
@@ -62,7 +66,9 @@ def test_a_program_that_passes_still_passes(lab, name, settings):
 
 
 def test_the_window_is_bounded(lab):
-    capture = lab.record("x = torch.ones(1)\nfor _ in range(500): x = x + 1\nx.view(2)", window=50)
+    capture = lab.record(
+        "x = torch.ones(1)\nfor _ in range(500): x = x + 1\nx.view(2)", rerun=Rerun(window=50)
+    )
     assert capture.trace.recorded == 501 and capture.trace.overflowed
     assert len(capture.trace.graph.ops) == 50
 

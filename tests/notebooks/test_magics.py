@@ -1,7 +1,6 @@
 import pytest
 from IPython.core.inputtransformer2 import TransformerManager
-
-from shapebisect.probe.magics import aligned, plain
+from shapebisect.probe.notebook.magics import aligned, plain
 
 transform = TransformerManager().transform_cell
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..protocol import Rerun
 from .closeup import CloseUp
 from .compare import Comparison
 from .layers import Layers
@@ -33,7 +34,8 @@ class Tracer:
     def __init__(self, session: Any) -> None:
         self.session = session
         plan = session.plan
-        self.recorder = recorder = Recorder(session.places.sites, plan.get("window"))
+        self._rerun = rerun = plan.rerun or Rerun()
+        self.recorder = recorder = Recorder(session.places.sites, rerun.window)
         self.patches = patches = Patches(recorder)
         self.layers = Layers(recorder, patches, session.places)
         self.training = Training(recorder, patches, session, self._new_step)
@@ -44,8 +46,8 @@ class Tracer:
                 patches.as_op(sys.modules[module], name, f"{module}.{name}")
         patches.replace(torch.utils, "swap_tensors", self._swapping)
         patches.replace(threading.Thread, "_bootstrap_inner", self._threading)
-        self.closeup = CloseUp(recorder, self.training, "seek_nan" in plan) if plan.get("focus") else None
-        self.comparison = Comparison(recorder, session) if plan.get("compare") else None
+        self.closeup = CloseUp(recorder, self.training, rerun.seek_nan) if rerun.focus else None
+        self.comparison = Comparison(recorder, session) if plan.compare else None
         self.training.watcher = self.closeup or self.comparison or self.training.watcher
         self._new_step()
         push_mode(recorder.mode)
@@ -54,16 +56,16 @@ class Tracer:
         recorder, plan = self.recorder, self.session.plan
         if self.closeup is not None:
             # The first step too: it is where the data is prepared.
-            close = recorder.step == 1 or recorder.step >= plan["focus"] - plan.get("reach", 1)
+            close = recorder.step == 1 or recorder.step >= self._rerun.focus - 1
             self.closeup.new_step(close)
             recorder.inspector = self.closeup if close else None
             recorder.doze(not close and (recorder.dozing or recorder.may_doze()))
-        elif self.comparison is not None and recorder.step <= plan["compare"] and self.comparison.active:
+        elif self.comparison is not None and recorder.step <= plan.compare and self.comparison.active:
             recorder.inspector = self.comparison
         else:
             if self.comparison is not None:
                 self.comparison.active, recorder.inspector = False, None
-            recorder.doze(not plan.get("awake") and (recorder.dozing or recorder.may_doze()))
+            recorder.doze(not self._rerun.window and (recorder.dozing or recorder.may_doze()))
 
     def _swapping(self, swap: Any) -> Any:
         def swapping(first: Any, second: Any) -> None:

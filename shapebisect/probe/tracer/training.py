@@ -75,7 +75,7 @@ class Training:
         self.losses: deque[tuple[int, float]] = deque(maxlen=64)
         self.has_begun = False
         self._on_step = on_step
-        self.watches_nan = session.plan.get("nan", True)
+        self.watches_nan = session.plan.nan
         self._built = Notes()
         self._values = Notes()
         self._steps = Notes()

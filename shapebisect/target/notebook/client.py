@@ -23,7 +23,7 @@ from shapebisect.model.errors import UserError
 
 T = TypeVar("T")
 
-_RUN = "__import__('sys').modules['_shapebisect_probe.kernel'].run"
+_RUN = "__import__('sys').modules['_shapebisect_probe.notebook.kernel'].run"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _CAPTURES = re.compile(r"\A(?:\s*%%.*\n)*\s*%%capture\b")
 _POLL_SECONDS = 0.02

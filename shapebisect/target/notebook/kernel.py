@@ -58,7 +58,7 @@ def run_notebook(launch: Launch, plan_path: Path, env: Mapping[str, str], timeou
         connection = folder / "kernel.json"
         files = (plan_path.absolute(), folder / "cells.json", connection)
         kernel = Guarded(
-            probe_command(launch.python, "kernel", *files, *_OPTIONS, *_transport(folder)),
+            probe_command(launch.python, "notebook.kernel", *files, *_OPTIONS, *_transport(folder)),
             folder=folder,
             cwd=path.parent,
             env={**env, **_parent()},

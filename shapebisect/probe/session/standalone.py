@@ -9,26 +9,22 @@ import re
 import sys
 import tempfile
 import time
-from typing import Any, Iterator
+from dataclasses import replace
+from typing import Iterator
 
-from . import emergencies
-from .places import frames_of
-from .session import Session
+from ..places import frames_of
+from ..protocol import Plan
+from . import Session, crashes
 
 DEFAULT_FOLDER = "shapebisect-out"
 _session: Session | None = None
 
 
-def _plan(out: str | None, name: str, nan: bool) -> dict[str, Any]:
+def _plan(out: str | None, name: str, nan: bool) -> Plan:
     stem = re.sub(r"[^\w.-]", "_", name) or "run"
-    return {
-        "standalone": True,
-        "cwd": os.getcwd(),
-        "folder": os.path.abspath(out or DEFAULT_FOLDER),
-        "name": stem,
-        "began": time.strftime("%Y%m%d-%H%M%S"),
-        "nan": nan,
-    }
+    rank = "-rank" + os.environ["RANK"] if os.environ.get("RANK", "").isdigit() else ""
+    run_name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}{rank}-{os.getpid()}"
+    return Plan(os.getcwd(), os.path.abspath(out or DEFAULT_FOLDER), nan=nan, run_name=run_name)
 
 
 def _stem(path: str) -> str:
@@ -67,10 +63,10 @@ def main(args: list[str]) -> None:
         )
     plan = _plan(given.out, command[0] if given.module else _stem(command[0]), not given.no_nan)
     try:
-        _check_writable(plan["folder"])
+        _check_writable(plan.folder)
     except OSError as error:
         parser.exit(2, f"shapebisect: cannot write to {given.out or DEFAULT_FOLDER}: {error.strerror}\n")
-    run({**plan, "kind": "module" if given.module else "script", "target": command[0], "args": command[1:]})
+    run(replace(plan, kind="module" if given.module else "script", target=command[0], args=command[1:]))
 
 
 @contextlib.contextmanager
@@ -83,8 +79,8 @@ def recording(out: str | None, nan: bool) -> Iterator[None]:
 
     script = getattr(sys.modules["__main__"], "__file__", None)
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    plan = {**_plan(out, "notebook" if shell else _stem(script or ""), nan), "target": script}
-    _check_writable(plan["folder"])
+    plan = replace(_plan(out, "notebook" if shell else _stem(script or ""), nan), target=script or "")
+    _check_writable(plan.folder)
     if _session is None:  # torch is patched once, and the patches do nothing while the mode is off
         _session = Session(plan).begin()
     elif not _session.ended:
@@ -92,10 +88,10 @@ def recording(out: str | None, nan: bool) -> Iterator[None]:
     session = _session
     session.resume(plan)
     with contextlib.ExitStack() as stack:
-        stack.callback(emergencies.ignore_crashes)
+        stack.callback(crashes.ignore_crashes)
         stack.callback(session.pause)
         if shell:
-            from .cells import watch
+            from ..notebook.cells import watch
 
             stack.callback(watch(session, shell))
         try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import contextlib
 import importlib.util
-import json
 import os
 import runpy
 import sys
@@ -14,26 +13,27 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-from . import capture_file
-from .places import frames_above, frames_of
-from .session import Session, Stop, format_error
+from .. import capture_file
+from ..places import frames_above, frames_of
+from ..protocol import Plan
+from . import Session, Stop, format_error
 
 _replaced_main = sys.modules["__main__"]  # held, or its globals could be cleared while it runs
 
 
 def main(args: list[str]) -> None:
     with open(args[0], encoding="utf-8") as file:
-        plan = json.load(file)
+        plan = Plan.from_json(file.read())
     with contextlib.suppress(OSError):
-        os.remove(os.path.join(plan["folder"], "unstarted"))
+        os.remove(os.path.join(plan.folder, "unstarted"))
     run(plan)
 
 
-def _refuse(plan: dict[str, Any], reason: str) -> NoReturn:
-    if plan.get("standalone"):
+def _refuse(plan: Plan, reason: str) -> NoReturn:
+    if plan.standalone:
         print(f"shapebisect: {reason}", file=sys.stderr)
     else:
-        capture_file.refuse(plan["folder"], reason)
+        capture_file.refuse(plan.folder, reason)
     sys.exit(2)
 
 
@@ -52,8 +52,8 @@ def _enter_path(folder: str) -> None:
             del sys.modules[name]
 
 
-def _compile(plan: dict[str, Any]) -> CodeType:
-    target = plan["target"]
+def _compile(plan: Plan) -> CodeType:
+    target = plan.target
     try:
         with open(target, "rb") as file:
             return compile(file.read(), os.path.abspath(target), "exec", dont_inherit=True)
@@ -65,12 +65,12 @@ def _compile(plan: dict[str, Any]) -> CodeType:
         _refuse(plan, "{}: {}: {}".format(where, type(error).__name__, getattr(error, "msg", error)))
 
 
-def run(plan: dict[str, Any]) -> None:
-    target = plan["target"]
-    code = _compile(plan) if plan["kind"] == "script" else None
+def run(plan: Plan) -> None:
+    target = plan.target
+    code = _compile(plan) if plan.kind == "script" else None
     session = Session(plan).begin()
     _watch_other_endings(session)
-    sys.argv = [target if code else "-m", *plan["args"]]
+    sys.argv = [target if code else "-m", *plan.args]
     _enter_path(os.path.dirname(os.path.realpath(target)) if code else os.getcwd())
     module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module).update(__builtins__=builtins, __annotations__={})
@@ -87,7 +87,7 @@ def run(plan: dict[str, Any]) -> None:
     except Stop:
         sys.exit(1)
     except KeyboardInterrupt as error:
-        if plan.get("standalone"):
+        if plan.standalone:
             _show(error)
         sys.exit(130)
     except BaseException as error:
@@ -98,7 +98,7 @@ def run(plan: dict[str, Any]) -> None:
 
 
 def _run_module(session: Session) -> None:
-    name = session.plan["target"]
+    name = session.plan.target
     try:
         found = None if name.startswith(".") else importlib.util.find_spec(name)
     except ModuleNotFoundError as error:
@@ -111,7 +111,7 @@ def _run_module(session: Session) -> None:
     if found is None:
         session.finish()
         _refuse(session.plan, f"there is no module named {name}")
-    runpy._run_module_as_main(session.plan["target"])  # type: ignore[attr-defined]
+    runpy._run_module_as_main(session.plan.target)  # type: ignore[attr-defined]
 
 
 def _show(error: BaseException) -> None:

@@ -10,7 +10,7 @@ import contextlib
 import gc
 from typing import Iterator
 
-from .imports import around_import
+from ..imports import around_import
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import json
 import os
 from typing import Any, Mapping
 
-from . import environment_packages, environment_system, environment_torch
+from . import packages, system, torch_build
 
 # Only known names are read: any other variable may hold a secret.
 _SHOWN = """
@@ -30,16 +30,16 @@ _PATHS = "CC CUDA_HOME CXX DYLD_LIBRARY_PATH LD_LIBRARY_PATH LD_PRELOAD ROCM_HOM
 
 def collect(torch_facts: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The JSON form of `model.environment.Environment`. Without `torch_facts`, torch's files are read."""
-    system, problems = environment_system.system_facts()
-    torch = environment_torch.facts_on_disk()
+    machine, problems = system.system_facts()
+    torch = torch_build.facts_on_disk()
     torch.update(torch_facts or {})
-    if not torch and environment_torch.torch_folder() is None:
-        problems.insert(0, environment_torch.NOT_INSTALLED)
+    if not torch and torch_build.torch_folder() is None:
+        problems.insert(0, torch_build.NOT_INSTALLED)
     return {
         "torch": torch,
-        "system": system,
-        "packages": environment_packages.relevant_distributions(environment_torch.torch_folder()),
-        "conda": environment_packages.conda_packages(),
+        "system": machine,
+        "packages": packages.relevant_distributions(torch_build.torch_folder()),
+        "conda": packages.conda_packages(),
         "variables": _variables(),
         "problems": problems,
     }
@@ -53,7 +53,7 @@ def _variables() -> dict[str, str]:
 
 def main(args: list[str]) -> None:
     """Write to the file `args[0]` the environment, or the facts of the package that `args[1]` imports."""
-    answer = environment_packages.package_facts(args[1]) if args[1:] else collect()
+    answer = packages.package_facts(args[1]) if args[1:] else collect()
     # A file, because a wrapper script or sitecustomize may print.
     with open(args[0], "w", encoding="utf-8") as file:
         json.dump(answer, file)

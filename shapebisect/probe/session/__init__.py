@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import json
 import os
 import re
 import sys
@@ -14,11 +13,13 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from . import capture_file, children, collector, emergencies, randomness, writes
-from .expressions import missing_name
-from .imports import when_imported
+from .. import capture_file
+from ..expressions import missing_name
+from ..imports import when_imported
+from ..places import PROBE_FOLDER, USER, Places, frames_above, frames_of
+from ..protocol import Plan
+from . import children, collector, crashes, randomness, writes
 from .logged import Logged, handler_exits, on_formatting
-from .places import PROBE_FOLDER, USER, Places, frames_above, frames_of
 
 OLDEST_TRACED = (2, 1)
 MOST_NOTED_ALIKE, MOST_NOTED = 3, 12
@@ -36,7 +37,11 @@ class Stop(BaseException):
 
 def start(plan_path: str) -> Session:
     with open(plan_path, encoding="utf-8") as file:
-        return Session(json.load(file)).begin()
+        return Session(Plan.from_json(file.read())).begin()
+
+
+def start_child(plan_json: str) -> None:
+    Session(Plan.from_json(plan_json), child=True).begin()
 
 
 def format_error(error: BaseException) -> str:
@@ -71,11 +76,11 @@ def _phase_by_frames(failure: dict[str, Any], frames: list[tuple[FrameType, int]
 
 
 class Session:
-    def __init__(self, plan: dict[str, Any], child: bool = False) -> None:
+    def __init__(self, plan: Plan, child: bool = False) -> None:
         self.plan = plan
         self.child = child
-        script = plan.get("target") if plan.get("kind") != "module" else None
-        self.places = Places(plan["cwd"], script, plan.get("own", []))
+        script = plan.target if plan.kind != "module" else None
+        self.places = Places(plan.cwd, script, plan.own)
         self.tracer: Any = None
         self.untraced = "torch was not imported"
         self.captures = 0
@@ -87,16 +92,15 @@ class Session:
         self._noted: collections.Counter[object] = collections.Counter()
         self._saved: set[object] = set()
         self._busy = False
-        plan.setdefault("pid", os.getpid())
 
     def begin(self) -> Session:
         global running
         running = self
-        if not self.plan.get("standalone"):
-            emergencies.leave_no_core()
+        if not self.plan.standalone:
+            crashes.leave_no_core()
             collector.spare_torch()
             if not self.child:
-                randomness.remember(self.plan["folder"], bool(self.plan.get("repeat")))
+                randomness.remember(self.plan.folder, self.plan.rerun is not None)
                 self._written = writes.watch()
         when_imported("torch", self._trace)
         children.follow(self.plan, self._forked, lambda: not self.ended)
@@ -106,17 +110,17 @@ class Session:
         return self
 
     def _watch_for_stalls(self) -> None:
-        if self.plan.get("timeout"):
-            seconds = self.plan["timeout"] * (CHILD_PATIENCE if self.child else 1)
-            emergencies.on_stall(seconds, self._progress, self._stalled, self.plan["folder"], self.child)
+        if self.plan.timeout:
+            seconds = self.plan.timeout * (CHILD_PATIENCE if self.child else 1)
+            crashes.on_stall(seconds, self._progress, self._stalled, self.plan.folder, self.child)
 
-    def resume(self, plan: dict[str, Any]) -> None:
-        self.plan.update(plan)
+    def resume(self, plan: Plan) -> None:
+        self.plan = plan
         self.ended = False
         self._saved.clear()
         self.watch_for_crashes()
         if self.tracer is not None:
-            self.tracer.training.watches_nan = plan["nan"]
+            self.tracer.training.watches_nan = plan.nan
             self.tracer.switch(True)
 
     def pause(self) -> None:
@@ -126,7 +130,7 @@ class Session:
             self.tracer.switch(False)
 
     def watch_for_crashes(self) -> None:
-        emergencies.on_crash(self._note_crash, self._crashed)
+        crashes.on_crash(self._note_crash, self._crashed)
 
     def _trace(self, torch: Any) -> None:
         version = tuple(int(part) for part in re.findall(r"\d+", getattr(torch, "__version__", "0"))[:2])
@@ -134,11 +138,11 @@ class Session:
             self.untraced = f"torch {getattr(torch, '__version__', '?')} is too old to trace"
             return
         try:
-            from .tracer import Tracer
+            from ..tracer import Tracer
 
             self.tracer, self.untraced = Tracer(self), ""
-            if "last_tick" in self.plan:
-                self.tracer.recorder.last_tick = self.plan["last_tick"]
+            if self.plan.rerun:
+                self.tracer.recorder.last_tick = self.plan.rerun.crash_tick
                 self.tracer.recorder.on_last_tick = self._about_to_crash
         except Exception as error:  # the user's import of torch must not fail on our account
             self.untraced = f"this torch cannot be traced ({type(error).__name__}: {error})"
@@ -161,7 +165,7 @@ class Session:
         catcher = str(frames[0][0].f_globals.get("__name__"))
         if catcher == "multiprocessing.process":
             self.fail(error)
-        elif not self.plan.get("standalone") or catcher.startswith(children.RELAYS):
+        elif not self.plan.standalone or catcher.startswith(children.RELAYS):
             alike = (type(error), catcher, frames[-1][0].f_code, frames[-1][1])
             if self._noted[alike] < MOST_NOTED_ALIKE and sum(self._noted.values()) < MOST_NOTED:
                 self._noted[alike] += 1
@@ -193,11 +197,11 @@ class Session:
     def refuse(self, reason: str) -> None:
         """Tell the waiting tool that this is bad input, and no failure to reduce."""
         self.finish()
-        capture_file.refuse(self.plan["folder"], reason)
+        capture_file.refuse(self.plan.folder, reason)
 
     def unparsable(self, error: BaseException) -> str:
         """The one line for a syntax error in a file of the user's; else nothing."""
-        if self.child or self.plan.get("standalone") or self.plan.get("kind") not in ("script", "module"):
+        if self.child or self.plan.standalone or self.plan.kind not in ("script", "module"):
             return ""
         if not isinstance(error, SyntaxError) or not str(error.filename).endswith(".py"):
             return ""
@@ -236,7 +240,7 @@ class Session:
             return
         failure = {"kind": kind, "phase": phase, "error": "AssertionError", "message": message}
         self._write(failure, frames_above(sys._getframe()), None, facts)
-        if not self.plan.get("standalone"):
+        if not self.plan.standalone:
             raise Stop
 
     def _frame_at_work(self, thread: int | None) -> FrameType | None:
@@ -254,18 +258,18 @@ class Session:
 
     def _note_crash(self, name: str) -> None:
         """Tell the tool the signal and the op's number, in case the process is too damaged for a capture."""
-        if self.child or self.plan.get("standalone"):
+        if self.child or self.plan.standalone:
             return
         with contextlib.suppress(OSError):
-            note = os.open(os.path.join(self.plan["folder"], "crash"), os.O_CREAT | os.O_WRONLY)
+            note = os.open(os.path.join(self.plan.folder, "crash"), os.O_CREAT | os.O_WRONLY)
             os.write(note, f"{name} {self.tracer.recorder.ticks if self.tracer else 0}".encode())
             # Last, since even this may crash.
             if self.tracer and not any(map(self.tracer.is_running_op, sys._current_frames().values())):
                 os.write(note, b" outside")
 
     def _about_to_crash(self) -> None:
-        if not self.child:
-            self._crashed(self.plan["signal"], threading.get_ident())
+        if self.plan.rerun and not self.child:
+            self._crashed(self.plan.rerun.crash_signal, threading.get_ident())
             with contextlib.suppress(Exception):
                 sys.stdout.flush()
             os._exit(1)
@@ -283,7 +287,7 @@ class Session:
             for ident, frame in sys._current_frames().items()
             if ident != threading.get_ident()
         ]
-        message = "no progress for {:g} s".format(self.plan["timeout"])
+        message = f"no progress for {self.plan.timeout:g} s"
         failure = {"kind": "hang", "phase": "python", "error": "Timeout", "message": message}
         failure["traceback"] = "\n".join(stacks)
         if self.child:  # an idle worker is not stuck, and it is for the parent to end the run
@@ -303,7 +307,7 @@ class Session:
         error: BaseException | None,
         facts: dict[str, Any],
     ) -> None:
-        standalone = self.plan.get("standalone")
+        standalone = self.plan.standalone
         # With no tool waiting, the program goes on after a NaN or a dead thread, and may then fail otherwise.
         sort = (failure["kind"], threading.current_thread() is threading.main_thread()) if standalone else ()
         only_exits = failure["error"] == "SystemExit"
@@ -322,9 +326,9 @@ class Session:
         except Exception as problem:  # the program's own ending must not change on our account
             reason = getattr(problem, "strerror", None) or f"{type(problem).__name__}: {problem}"
             if standalone:
-                _say(f"cannot write a capture to {self.plan['folder']}: {reason}")
+                _say(f"cannot write a capture to {self.plan.folder}: {reason}")
             elif not self.child:
-                folder = os.path.dirname(self.plan["folder"])
+                folder = os.path.dirname(self.plan.folder)
                 self.refuse(f"the script failed, but its state cannot be saved in {folder}: {reason}")
         finally:
             self._busy = False
@@ -332,12 +336,11 @@ class Session:
     def _capture_path(self) -> str:
         plan = self.plan
         name = f"child-{os.getpid()}-{self.captures}" if self.child else "main"
-        if plan.get("standalone"):
-            os.makedirs(plan["folder"], exist_ok=True)
-            rank = "-rank" + os.environ["RANK"] if os.environ.get("RANK", "").isdigit() else ""
-            run = "{}-{}{}-{}".format(plan["name"], plan["began"], rank, plan["pid"])
+        if plan.standalone:
+            os.makedirs(plan.folder, exist_ok=True)
+            run = plan.run_name
             name = f"{run}.{name}" if self.child else run + f".{self.captures + 1}" * bool(self.captures)
-        return os.path.join(plan["folder"], name + ".capture")
+        return os.path.join(plan.folder, name + ".capture")
 
     def _describe(
         self,
@@ -346,7 +349,7 @@ class Session:
         error: BaseException | None,
         facts: dict[str, Any],
     ) -> tuple[dict[str, Any], list[bytes]]:
-        from .environment_torch import torch_facts
+        from ..environment.torch_build import torch_facts
 
         now = time.time()
         failure["stack"] = self.places.user_stack([(frame.f_code, at) for frame, at in reversed(frames)])
@@ -369,8 +372,8 @@ class Session:
         if "torch" in sys.modules:
             with contextlib.suppress(Exception):
                 header["torch"] = torch_facts(sys.modules["torch"])
-        if self.plan.get("standalone"):
-            from .environment import collect
+        if self.plan.standalone:
+            from ..environment import collect
 
             with contextlib.suppress(Exception):
                 header["environment"] = collect(header.get("torch"))

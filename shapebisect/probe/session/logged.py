@@ -12,7 +12,7 @@ import traceback
 from types import FrameType
 from typing import Any, Callable, Iterable
 
-from .places import USER, Places, frames_above
+from ..places import USER, Places, frames_above
 
 
 def on_formatting(note: Callable[[Exception], None]) -> None:

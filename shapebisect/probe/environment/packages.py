@@ -9,7 +9,7 @@ import re
 import sys
 from typing import Any, Iterator
 
-from .environment_binaries import TorchSymbols
+from .binaries import TorchSymbols
 
 _RELEVANT = re.compile(
     r"torch|numpy|triton|optree|onnx|lightning|^nvidia-|^cuda|cudnn|nccl|^mkl|magma|^intel-|^onemkl|^oneccl"

@@ -8,7 +8,7 @@ import os
 import random
 from typing import Any, Callable
 
-from .imports import when_imported
+from ..imports import when_imported
 
 
 def remember(folder: str, repeat: bool) -> None:

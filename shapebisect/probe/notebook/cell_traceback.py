@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .cells import Cells
 
-_MACHINERY = ("IPython.", "ipykernel.", f"{__package__}.")
+_MACHINERY = ("IPython.", "ipykernel.", __name__.rpartition("notebook.")[0])
 
 
 def format_in_cells(error: BaseException, cells: Cells) -> list[str]:

@@ -10,6 +10,7 @@ import sys
 import traceback
 from typing import Any
 
+from ..session import Stop, start
 from .cell_traceback import format_in_cells
 from .cells import Cells, in_order
 
@@ -81,7 +82,7 @@ def main(args: list[str]) -> None:
     app.initialize([*sys.argv[1:], *options])
     _echo(sys.stdout, 1)
     _echo(sys.stderr, 2)
-    session = importlib.import_module(".session", __package__).start(plan_path)
+    session = start(plan_path)
     cells = Cells(session.places, app.shell, in_order(listed["cells"]), listed["root"])
     cells.install()
     run = Run(session, app.shell, cells)
@@ -90,7 +91,7 @@ def main(args: list[str]) -> None:
 
 def _is_stop(error: object) -> bool:
     """The recorder ends a run by raising. No tag excuses that, and it has no traceback to show."""
-    return type(error).__module__.startswith(__package__)
+    return isinstance(error, Stop)
 
 
 def _echo(stream: Any, descriptor: int) -> None:

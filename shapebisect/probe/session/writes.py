@@ -11,7 +11,7 @@ import io
 import os
 from typing import Any
 
-from .imports import when_imported
+from ..imports import when_imported
 
 MOST = 200
 

@@ -1,0 +1,145 @@
+"""What the tool and the probe send each other. It is the only part of the probe that the tool imports.
+
+The tool writes a `Plan`, and a run that fails answers with a capture, whose JSON part is a `Header`.
+A key that was added after the first release of capture format 1 is in a class with `total=False`.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+if sys.version_info >= (3, 8):
+    from typing import TypedDict
+else:
+
+    class TypedDict(dict):
+        def __init_subclass__(cls, total: bool = True) -> None:
+            pass
+
+
+MAGIC = b"shapebisect capture\n"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """A run that starts from the last one's random states, and what it is to do differently."""
+
+    focus: int = 0
+    """Keep the values of this step, and of the one before it."""
+    seek_nan: bool = False
+    window: int = 0
+    """Record every step in full, and keep this many ops."""
+    crash_tick: int = 0
+    """Save the capture just before the op of this number, in which the last run died of `crash_signal`."""
+    crash_signal: str = ""
+    blocking: bool = False
+    """Launch CUDA kernels one at a time."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to run, and how to record it."""
+
+    cwd: str
+    folder: str
+    """Where captures go."""
+    kind: str = ""
+    """`script`, `module`, a kind of notebook; or nothing, for a `record()` block."""
+    target: str = ""
+    args: list[str] = field(default_factory=list)
+    own: list[str] = field(default_factory=list)
+    """Installed packages that count as the user's code."""
+    nan: bool = True
+    timeout: float | None = None
+    compare: int = 0
+    """For how many steps each op is checked against a reference."""
+    rerun: Rerun | None = None
+    run_name: str = ""
+    """Set when no tool is waiting: what the names of this run's captures begin with."""
+
+    @property
+    def standalone(self) -> bool:
+        return bool(self.run_name)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Plan:
+        given = json.loads(text)
+        rerun = given.pop("rerun")
+        return cls(**given, rerun=Rerun(**rerun) if rerun else None)
+
+
+class CandidateJob(TypedDict):
+    """Asks the runner to run the `repro.py` in `folder`, and to leave its result and stacks in two files."""
+
+    folder: str
+    result: str
+    stacks: str
+    timeout: float
+    confined: bool
+    writable: list[str]
+    network: bool
+
+
+class CandidateResult(TypedDict, total=False):
+    status: str
+    error: str
+    message: str
+    traceback: str
+    seconds: float
+    tensors: dict[str, tuple[list[int], list[int], str, bool]]
+    """The shape, stride, dtype and `requires_grad` of each variable that holds a tensor."""
+    imported: list[str]
+
+
+class _Failure(TypedDict):
+    kind: str
+    phase: str
+    error: str
+    message: str
+
+
+class FailureEntry(_Failure, total=False):
+    step: int | None
+    stack: list[dict[str, Any]]
+    traceback: str
+
+
+class MissingEntry(TypedDict):
+    kind: str
+    wanted: str
+    nearest: str
+    present: list[str]
+
+
+class Facts(TypedDict, total=False):
+    survived: bool
+    """The process went on afterwards."""
+    missing: MissingEntry | None
+    error: float
+    """From `--compare`: the greatest error against float64."""
+    scale: float
+
+
+class _Header(TypedDict):
+    time: float
+    failure: FailureEntry
+    facts: Facts
+    untraced: str
+    """Why there is no trace."""
+    entry: str
+    sources: dict[str, str]
+    roots: list[str]
+    written: list[str]
+
+
+class Header(_Header, total=False):
+    trace: dict[str, Any]
+    torch: dict[str, Any]
+    environment: dict[str, Any]
