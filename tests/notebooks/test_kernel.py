@@ -16,6 +16,7 @@ import pytest
 from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Place
 from shapebisect.model.launch import Launch
+from shapebisect.probe.protocol import Plan
 from shapebisect.target.interpreter import PROBE
 from shapebisect.target.notebook.kernel import KernelEnd, run_notebook
 from tests.notebooks.building import code, has_ended, markdown, write
@@ -34,8 +35,8 @@ class Project:
         return self.launch("notebook", self.name, python, stall)
 
     def launch(self, kind, name, python=sys.executable, stall=None):
-        plan = {"cwd": str(self.folder), "folder": str(self.records)}
-        (self.records / "plan.json").write_text(json.dumps({**plan, "timeout": stall}))
+        plan = Plan(str(self.folder), str(self.records), timeout=stall)
+        (self.records / "plan.json").write_text(plan.to_json())
         launch = Launch(kind, name, (), Path(python), self.folder, self.folder / "log")
         return run_notebook(launch, self.records / "plan.json", {"GIVEN": "yes"}, None)
 

@@ -1,5 +1,6 @@
 import pytest
 from IPython.core.inputtransformer2 import TransformerManager
+
 from shapebisect.probe.notebook.magics import aligned, plain
 
 transform = TransformerManager().transform_cell
