@@ -1,29 +1,53 @@
-"""Finds the lines to look at, the nearest passing variant, and whose bug it is."""
+"""Finds the cause of a failure: the lines to look at, whose bug it is, and what passes."""
 
+import contextlib
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from shapebisect.explain.blame import blame_for
-from shapebisect.explain.evidence import Evidence
-from shapebisect.explain.experiments import experiment
-from shapebisect.explain.findings import findings_of
-from shapebisect.explain.lines import lines_of
+from shapebisect.explain.case import Case
+from shapebisect.explain.diagnosis import Cause, Diagnosis, all_causes
+from shapebisect.explain.rank import lines_of, proposals_of, ranked
 from shapebisect.model.report import Report
-from shapebisect.reduce.trials import Trials
+from shapebisect.reduce.trials import OutOfTime, Trials
 
-__all__ = ["Evidence", "explained"]
+__all__ = ["Case", "diagnoses_of", "explained"]
+
+Guard = Callable[[], contextlib.AbstractContextManager[object]]
+"""Entered around each cause, so that the caller can keep a bug in one from costing the others."""
 
 
-def explained(report: Report, evidence: Evidence, trials: Trials | None) -> Report:
+def explained(
+    report: Report, case: Case, trials: Trials | None, guard: Guard = contextlib.nullcontext
+) -> Report:
     """The report with its explanation. Without `trials`, only what was recorded is used."""
-    results = experiment(evidence, report.repro, trials) if trials and report.repro else None
-    if results is not None:
-        evidence = replace(evidence, cure=results.cure, edited=results.edited)
-    blame = blame_for(evidence)
+    case = replace(case, repro=report.repro, trials=trials)
+    diagnoses = diagnoses_of(case, guard)
+    if not diagnoses:
+        return report
+    leading = diagnoses[0]
     return replace(
         report,
-        passing=results.passing if results else None,
-        blame=blame,
-        lines=lines_of(evidence, blame),
-        findings=(*findings_of(evidence), *(results.findings if results else ())),
-        op=evidence.graph.title(evidence.fault) if evidence.fault else "",
+        passing=leading.passing,
+        blame=leading.blame,
+        lines=lines_of(diagnoses),
+        proposals=proposals_of(diagnoses),
+        trail=leading.trail,
+        findings=leading.findings,
+        op=case.graph.title(case.fault) if case.fault else "",
     )
+
+
+def diagnoses_of(case: Case, guard: Guard = contextlib.nullcontext) -> list[Diagnosis]:
+    """Best first."""
+    causes = all_causes()
+    found = _ask((it for it in causes if not it.fallback), case, guard)
+    return ranked(found or _ask((it for it in causes if it.fallback), case, guard))
+
+
+def _ask(causes: Iterable[Cause], case: Case, guard: Guard) -> list[Diagnosis]:
+    found = []
+    for cause in causes:
+        with guard(), contextlib.suppress(OutOfTime):
+            for diagnosis in cause.diagnose(case):
+                found.append(diagnosis)
+    return found

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from shapebisect.explain.evidence import Clue, Evidence
+from shapebisect.explain.case import Case, Clue
 from shapebisect.explain.provenance import batch_of
 from shapebisect.model.value import Value
 
 
-def short_last_batch(evidence: Evidence) -> Iterator[Clue]:
-    batch = batch_of(evidence.graph, evidence.fault) if evidence.fault else None
+def short_last_batch(case: Case) -> Iterator[Clue]:
+    batch = batch_of(case.graph, case.fault) if case.fault else None
     if (
         batch is None
         or not batch.batch_size
@@ -17,23 +17,23 @@ def short_last_batch(evidence: Evidence) -> Iterator[Clue]:
         or batch.number < 2
     ):
         return
-    if evidence.cure is not None and evidence.cure.aspect not in ("size", "rank"):
+    if case.cure is not None and case.cure.aspect not in ("size", "rank"):
         return
-    if tuple(value.shape for value in evidence.operands) in evidence.earlier_shapes:
+    if tuple(value.shape for value in case.operands) in case.earlier_shapes:
         return
     rows = len(batch.indices)
     total = f" ({batch.length:,} items)" if batch.length else ""
     yield Clue(
         95,
         batch.loader,
-        f"{evidence.at_step}, the last batch, has {rows} row{'s' * (rows != 1)}; the others had "
+        f"{case.at_step}, the last batch, has {rows} row{'s' * (rows != 1)}; the others had "
         f"{batch.batch_size}{total}. Suggestion: drop_last=True",
     )
 
 
-def odd_one_out(evidence: Evidence) -> tuple[int, Value, tuple[int, ...]] | None:
+def odd_one_out(case: Case) -> tuple[int, Value, tuple[int, ...]] | None:
     """Among the items that collation was given: one whose shape is not the usual, and the usual."""
-    items, fetching = evidence.operands, evidence.trace.fetching
+    items, fetching = case.operands, case.trace.fetching
     if fetching is None or len(items) != len(fetching.indices) or len(items) < 2:
         return None
     usual = Counter(item.shape or () for item in items).most_common(1)[0][0]
@@ -47,8 +47,8 @@ def odd_one_out(evidence: Evidence) -> tuple[int, Value, tuple[int, ...]] | None
     )
 
 
-def odd_item(evidence: Evidence) -> Iterator[Clue]:
-    found, fetching = odd_one_out(evidence), evidence.trace.fetching
+def odd_item(case: Case) -> Iterator[Clue]:
+    found, fetching = odd_one_out(case), case.trace.fetching
     if found is not None and fetching is not None:
         index, item, usual = found
         yield Clue(
@@ -57,9 +57,9 @@ def odd_item(evidence: Evidence) -> Iterator[Clue]:
         yield Clue(78, fetching.loader, "this loader's default collation needs items of one shape")
 
 
-def item_of_other_types(evidence: Evidence) -> Iterator[Clue]:
-    forms, fetching = evidence.trace.item_forms, evidence.trace.fetching
-    if fetching is None or not forms or len(forms) != len(fetching.indices) or evidence.operands:
+def item_of_other_types(case: Case) -> Iterator[Clue]:
+    forms, fetching = case.trace.item_forms, case.trace.fetching
+    if fetching is None or not forms or len(forms) != len(fetching.indices) or case.operands:
         return
     usual = min(Counter(forms).most_common(), key=lambda pair: "None" in pair[0])[0]
     odd = next((at for at, form in enumerate(forms) if form != usual), None)

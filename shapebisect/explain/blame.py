@@ -2,7 +2,7 @@
 
 import re
 
-from shapebisect.explain.evidence import Evidence
+from shapebisect.explain.case import Case
 from shapebisect.facts.imports import failed_import
 from shapebisect.facts.sizes import TINY
 from shapebisect.model.graph import Graph
@@ -31,11 +31,11 @@ _STATE_ERRORS = (
 _FAST_PATH_KEYWORDS = ("fused", "foreach", "need_weights", "enable_nested_tensor", "inplace", "out")
 
 
-def _owner(evidence: Evidence) -> str:
+def _owner(case: Case) -> str:
     """Whose code the failing op runs."""
-    if evidence.fault is not None:
-        return evidence.fault.package
-    packages = re.findall(r"(?:site|dist)-packages[/\\](\w+)", evidence.failure.traceback)
+    if case.fault is not None:
+        return case.fault.package
+    packages = re.findall(r"(?:site|dist)-packages[/\\](\w+)", case.failure.traceback)
     return str(packages[-1]) if packages else "unclear"
 
 
@@ -52,27 +52,20 @@ def _is_plain(graph: Graph) -> bool:
     return tensors and not any(op.role == "wrapped" or op.regions for op in graph.ops)
 
 
-def wrong_result(evidence: Evidence) -> Blame | None:
-    if evidence.failure.kind != "mismatch":
+def wrong_result(case: Case) -> Blame | None:
+    if case.failure.kind != "mismatch":
         return None
-    contrast, fault = evidence.reduced and evidence.reduced.contrast, evidence.fault
-    if evidence.failure.error == "GradcheckError" and fault is not None and fault.body is not None:
-        inside = [
-            op for op in evidence.trace.graph.ops if op.scope == fault.body.scope and op.role == "function"
-        ]
+    contrast, fault = case.reduced and case.reduced.contrast, case.fault
+    if case.failure.error == "GradcheckError" and fault is not None and fault.body is not None:
+        inside = [op for op in case.trace.graph.ops if op.scope == fault.body.scope and op.role == "function"]
         if inside and all(
-            "64" in value.dtype or "128" in value.dtype for value in evidence.operands if value.requires_grad
+            "64" in value.dtype or "128" in value.dtype for value in case.operands if value.requires_grad
         ):
             return Blame(
                 inside[0].package,
                 "the backward that was written for this Function disagrees with its forward",
             )
-    if (
-        not contrast
-        and evidence.reduced
-        and evidence.failure.error != "GradcheckError"
-        and _is_plain(evidence.reduced)
-    ):
+    if not contrast and case.reduced and case.failure.error != "GradcheckError" and _is_plain(case.reduced):
         return Blame(
             "user", "the two sides differ even on tiny, plain inputs, so they are different formulas"
         )
@@ -90,133 +83,125 @@ def wrong_result(evidence: Evidence) -> Blame | None:
         return Blame("unclear", "one side runs under autocast, which lowers precision on purpose")
     setting = {"keyword": f"`{contrast.name}`", "regions": "the grad mode", "compile": "compilation"}
     return Blame(
-        _owner(evidence),
+        _owner(case),
         f"{setting.get(contrast.kind, f'the {contrast.kind}')} must not change the result, and it does",
     )
 
 
-def made_nan(evidence: Evidence) -> Blame | None:
-    if evidence.failure.kind != "nan":
+def made_nan(case: Case) -> Blame | None:
+    if case.failure.kind != "nan":
         return None
-    if evidence.trace.nan_input is not None:
+    if case.trace.nan_input is not None:
         return Blame("user", "the NaN came in with the data")
-    if evidence.fault is None:
+    if case.fault is None:
         return Blame("unclear", "the op that made the NaN was not found")
-    if evidence.fault.role in ("wrapped", "layer") or evidence.fault.package not in ("torch", "user"):
+    if case.fault.role in ("wrapped", "layer") or case.fault.package not in ("torch", "user"):
         return Blame("unclear", "the NaN is born inside a fused op, from inputs that hold none")
     return Blame("user", "the op was given values for which its result, or its derivative, is not defined")
 
 
-def died_or_hung(evidence: Evidence) -> Blame | None:
-    kind, fault = evidence.failure.kind, evidence.fault
+def died_or_hung(case: Case) -> Blame | None:
+    kind, fault = case.failure.kind, case.fault
     if kind not in ("signal", "hang"):
         return None
-    if fault is None or (evidence.reduced is None and (kind == "hang" or not evidence.kept_lines)):
+    if fault is None or (case.reduced is None and (kind == "hang" or not case.kept_lines)):
         return Blame("unclear", "no op was shown to do this alone")
-    if (
-        kind == "hang"
-        and evidence.reduced
-        and any(value.numel > 1 << 12 for value in evidence.reduced.inputs)
-    ):
+    if kind == "hang" and case.reduced and any(value.numel > 1 << 12 for value in case.reduced.inputs):
         return Blame("unclear", "the op may only be slow at this size")
     if kind == "hang":
         return Blame(fault.package, "an op on such small inputs should return or raise")
     return Blame(fault.package, "no input should make an op kill the process")
 
 
-def internal_assert(evidence: Evidence) -> Blame | None:
-    if "INTERNAL ASSERT FAILED" not in evidence.message:
+def internal_assert(case: Case) -> Blame | None:
+    if "INTERNAL ASSERT FAILED" not in case.message:
         return None
-    owner = _owner(evidence)
+    owner = _owner(case)
     if owner in ("torch", "unclear"):
         return Blame("torch", "an internal assert fired, where bad input should get a clear error")
     return Blame(owner, f"the internal assert is in {_named(owner)}, whatever its message says of PyTorch")
 
 
-def leaked_error(evidence: Evidence) -> Blame | None:
-    if _FROM_A_BACKEND.search(evidence.message) and evidence.reduced is not None:
+def leaked_error(case: Case) -> Blame | None:
+    if _FROM_A_BACKEND.search(case.message) and case.reduced is not None:
         return Blame(
-            _owner(evidence), "an internal error leaked out, where the input should work or get a clear error"
+            _owner(case), "an internal error leaked out, where the input should work or get a clear error"
         )
     return None
 
 
-def compiler(evidence: Evidence) -> Blame | None:
-    if evidence.trace.eager_error is not None:
+def compiler(case: Case) -> Blame | None:
+    if case.trace.eager_error is not None:
         return Blame("user", "the code fails without torch.compile too")
-    if (
-        evidence.cure is not None
-        and evidence.cure.aspect == "backend"
-        and not _REFUSAL.search(evidence.message)
-    ):
+    if case.cure is not None and case.cure.aspect == "backend" and not _REFUSAL.search(case.message):
         return Blame("torch", "the code runs in eager mode, and fails once it is compiled")
-    if evidence.failure.phase != "compile":
+    if case.failure.phase != "compile":
         return None
-    if evidence.failure.error in ("Unsupported", "UserError", "FailOnRecompileLimitHit", "RecompileError"):
+    if case.failure.error in ("Unsupported", "UserError", "FailOnRecompileLimitHit", "RecompileError"):
         return Blame("unclear", "torch.compile was told to allow no graph break or recompile, and needs one")
     return Blame("torch", "the code runs in eager mode, and torch.compile fails on it")
 
 
-def refusal(evidence: Evidence) -> Blame | None:
-    if re.search(r"not implemented for '?Complex", evidence.message):
+def refusal(case: Case) -> Blame | None:
+    if re.search(r"not implemented for '?Complex", case.message):
         return Blame("unclear", "the op has no kernel for complex numbers, and may have no meaning for them")
     if (
-        _REFUSAL.search(evidence.message)
-        and not _WRONG_DTYPE.search(evidence.message)
-        and evidence.failure.phase != "python"
+        _REFUSAL.search(case.message)
+        and not _WRONG_DTYPE.search(case.message)
+        and case.failure.phase != "python"
     ):
-        return Blame(_owner(evidence), f"the input is valid, and {_named(_owner(evidence))} refuses it")
+        return Blame(_owner(case), f"the input is valid, and {_named(_owner(case))} refuses it")
     return None
 
 
-def users_state(evidence: Evidence) -> Blame | None:
-    if evidence.failure.phase != "backward":
+def users_state(case: Case) -> Blame | None:
+    if case.failure.phase != "backward":
         return None
-    fault = evidence.fault
-    if evidence.writers:
-        if evidence.writers[0].by_library and evidence.writers[0].role != "step":
+    fault = case.fault
+    if case.writers:
+        if case.writers[0].by_library and case.writers[0].role != "step":
             return Blame("unclear", "a library's in-place op changed a tensor that backward needed")
         return Blame("user", "your code changed a tensor in place that backward needed")
-    if evidence.failure.error == "CheckpointError":
+    if case.failure.error == "CheckpointError":
         return Blame("user", "the checkpointed function does other work when it is run again")
-    if "second time" in evidence.message:
+    if "second time" in case.message:
         return Blame("user", "an earlier backward of yours had freed this part of the graph")
-    if evidence.trace.in_backward or (
+    if case.trace.in_backward or (
         fault is not None and (fault.package == "user" or fault.name == "register_hook")
     ):
         return Blame("user", "the backward code that fails is your own")
-    if any(words in evidence.message for words in _STATE_ERRORS) or "returned nan values" in evidence.message:
+    if any(words in case.message for words in _STATE_ERRORS) or "returned nan values" in case.message:
         return Blame("user", "autograd's own check did its job")
     return None
 
 
-def backward_rejects(evidence: Evidence) -> Blame | None:
-    if evidence.failure.phase != "backward":
+def backward_rejects(case: Case) -> Blame | None:
+    if case.failure.phase != "backward":
         return None
-    reduced = evidence.reduced
-    shown_by_source = evidence.kept_lines and "inplace" not in evidence.message
-    if reduced is None and not (shown_by_source and (evidence.in_backward or not evidence.capture.trace)):
+    reduced = case.reduced
+    shown_by_source = case.kept_lines and "inplace" not in case.message
+    if reduced is None and not (shown_by_source and (case.in_backward or not case.capture.trace)):
         return Blame("unclear", "it fails in backward, and no repro shows which op's backward is at fault")
-    if evidence.capture.trace and not evidence.in_backward:
+    if case.capture.trace and not case.in_backward:
         return Blame("user", "backward's check of its arguments did its job")
     if reduced is not None and any(
         op.name == "register_hook" or (op.writes and op.was) for op in reduced.ops
     ):
         return Blame("unclear", "it fails in backward, and needs a hook or an in-place op of yours to do so")
-    owner = _owner(evidence)
+    owner = _owner(case)
     return Blame(owner, f"forward accepted these inputs, and {_named(owner)}'s own backward did not")
 
 
-def plain_python(evidence: Evidence) -> Blame | None:
-    failure = evidence.failure
-    if failure.phase != "python" and (evidence.fault is not None or failure.phase != "data"):
+def plain_python(case: Case) -> Blame | None:
+    failure = case.failure
+    if failure.phase != "python" and (case.fault is not None or failure.phase != "data"):
         return None
-    if len(set(evidence.trace.item_forms)) > 1:
+    if len(set(case.trace.item_forms)) > 1:
         return Blame("user", "the dataset gives items of different types, which cannot be collated")
-    missing = evidence.capture.missing
+    missing = case.capture.missing
     if missing is not None and failure.stack and (missing.nearest or failure.error == "ImportError"):
         return Blame("user", f"the {missing.kind} that your code asks for does not exist")
-    if failed_import(evidence.capture) is not None:
+    if failed_import(case.capture) is not None:
         return Blame("unclear", "an import fails, which the environment may cause as well as the code")
     last_file = re.findall(r'^  File "(.*)", line', failure.traceback, re.M)[-1:]
     in_users_code = bool(failure.stack) and not any("-packages" in file for file in last_file)
@@ -224,31 +209,31 @@ def plain_python(evidence: Evidence) -> Blame | None:
     if on_purpose and failure.stack and not in_users_code and failure.error in _CHECK_ERRORS:
         return Blame("user", "a library's check of what it was given did its job")
     if failure.error in ("SystemExit", "ImportError", "ModuleNotFoundError") or not (
-        in_users_code or evidence.fault
+        in_users_code or case.fault
     ):
         return Blame("unclear", "it is raised outside your code, and by no tensor op")
     return Blame("user", "an ordinary Python error in your code")
 
 
-def input_check(evidence: Evidence) -> Blame | None:
-    failure = evidence.failure
-    if evidence.trace.largest or "out of memory" in evidence.message:
+def input_check(case: Case) -> Blame | None:
+    failure = case.failure
+    if case.trace.largest or "out of memory" in case.message:
         return Blame("user", "the program asks for more memory than there is")
     if (
-        _UNSUPPORTED.search(evidence.message)
+        _UNSUPPORTED.search(case.message)
         and failure.phase == "forward"
         and failure.error == "NotImplementedError"
     ):
         return Blame("unclear", "the op says that it does not support this input")
-    if evidence.reduced is None and not evidence.kept_lines:
+    if case.reduced is None and not case.kept_lines:
         return Blame("unclear", "no op was shown to fail alone")
-    if evidence.fault is not None and evidence.fault.form == "assert":
+    if case.fault is not None and case.fault.form == "assert":
         return Blame("user", "your own check fails")
     return Blame("user", "the op's check of its input did its job")
 
 
-def blame_for(evidence: Evidence) -> Blame:
-    if evidence.failure.lost_a_peer:
+def blame_for(case: Case) -> Blame:
+    if case.failure.lost_a_peer:
         return Blame(
             "unclear", "this rank did nothing wrong, and another one's failure is the one to look at"
         )
@@ -263,5 +248,5 @@ def blame_for(evidence: Evidence) -> Blame:
         users_state,
         backward_rejects,
     )
-    verdicts = (rule(evidence) for rule in (*rules, plain_python, input_check))
+    verdicts = (rule(case) for rule in (*rules, plain_python, input_check))
     return next(verdict for verdict in verdicts if verdict is not None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from shapebisect.explain.evidence import Change, Evidence
+from shapebisect.explain.case import Case, Change
 from shapebisect.explain.resizing import thresholds
 from shapebisect.explain.variants import changes_to
 from shapebisect.model.failure import Place
@@ -32,33 +32,33 @@ class Results:
     findings: list[str] = field(default_factory=list)
 
 
-def experiment(evidence: Evidence, repro: Program, trials: Trials) -> Results:
+def experiment(case: Case, repro: Program, trials: Trials) -> Results:
     results = Results()
     with contextlib.suppress(OutOfTime):
-        if evidence.reduced is not None:
-            _vary_graph(evidence, evidence.reduced, trials, results)
-        elif evidence.failure.kind != "mismatch":  # two formulas agree by chance on many inputs
-            _vary_source(evidence, repro, trials, results)
+        if case.reduced is not None:
+            _vary_graph(case, case.reduced, trials, results)
+        elif case.failure.kind != "mismatch":  # two formulas agree by chance on many inputs
+            _vary_source(case, repro, trials, results)
     return results
 
 
-def _vary_graph(evidence: Evidence, graph: Graph, trials: Trials, results: Results) -> None:
+def _vary_graph(case: Case, graph: Graph, trials: Trials, results: Results) -> None:
     limits = []
-    for change, finding in thresholds(graph) if not evidence.trace.largest else ():
-        if found := _first_passing([change], graph, evidence, trials):
+    for change, finding in thresholds(graph) if not case.trace.largest else ():
+        if found := _first_passing([change], graph, case, trials):
             results.findings.append(finding)
             limits += found
     results.findings += _against_float64(graph, trials)
-    changes = _distinct(graph, changes_to(evidence, graph))
+    changes = _distinct(graph, changes_to(case, graph))
     tried: list[Change] = []
     is_empty = any(not value.numel for value in graph.inputs)
     passed = [] if graph.contrast or is_empty else limits[:1]
     while not passed and len(tried) < MOST_RUNS and (batch := list(islice(changes, trials.jobs))):
         tried += batch
-        passed = _first_passing(batch, graph, evidence, trials)
+        passed = _first_passing(batch, graph, case, trials)
     if not passed:
         aspects = ", ".join(dict.fromkeys(change.aspect for change in tried))
-        if tried and evidence.failure.phase != "python":
+        if tried and case.failure.phase != "python":
             results.findings.append(f"{_none_passes(len(tried))} What was changed: {aspects}.")
         return
     cure = results.cure = passed[0]
@@ -67,15 +67,15 @@ def _vary_graph(evidence: Evidence, graph: Graph, trials: Trials, results: Resul
         results.findings.insert(0, f"Passes {cure.condition}.")
 
 
-def _first_passing(changes: list[Change], repro: Graph, evidence: Evidence, trials: Trials) -> list[Change]:
+def _first_passing(changes: list[Change], repro: Graph, case: Case, trials: Trials) -> list[Change]:
     outcomes = trials.run_all([render(change.graph).program for change in changes])
     for change, outcome in zip(changes, outcomes, strict=True):
         if outcome.status == "passed":
             return [change]
         # Zeros were good enough to fail; once that is cured, the op may object to them.
-        if not evidence.failure.matches(outcome) and _OBJECTS_TO_VALUES.search(outcome.message):
+        if not case.failure.matches(outcome) and _OBJECTS_TO_VALUES.search(outcome.message):
             still, cured = (trials.run(render(_without_zeros(it)).program) for it in (repro, change.graph))
-            if evidence.failure.matches(still) and cured.status == "passed":
+            if case.failure.matches(still) and cured.status == "passed":
                 condition = f"{change.condition}, with ones for the zeros"
                 return [replace(change, graph=_without_zeros(change.graph), condition=condition)]
     return []
@@ -111,7 +111,7 @@ def _distinct(graph: Graph, changes: Iterator[Change]) -> Iterator[Change]:
             yield change
 
 
-def _vary_source(evidence: Evidence, repro: Program, trials: Trials, results: Results) -> None:
+def _vary_source(case: Case, repro: Program, trials: Trials, results: Results) -> None:
     from shapebisect.explain.source_variants import source_variants
 
     tried = 0
@@ -121,8 +121,8 @@ def _vary_source(evidence: Evidence, repro: Program, trials: Trials, results: Re
             results.findings.append(f"Passes {variant.condition}.")
             lines = zip(repro.source.split("\n"), variant.program.source.split("\n"), strict=False)
             changed = next((number for number, (old, new) in enumerate(lines, 1) if old != new), 0)
-            if changed in evidence.kept_lines:
-                results.edited = evidence.kept_lines[changed], variant.condition
+            if changed in case.kept_lines:
+                results.edited = case.kept_lines[changed], variant.condition
             return
     if tried:
         results.findings.append(_none_passes(tried))

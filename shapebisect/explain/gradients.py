@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from shapebisect.explain.evidence import Clue, Evidence, place_of
+from shapebisect.explain.case import Case, Clue, place_of
 from shapebisect.explain.provenance import feeding
 from shapebisect.explain.text import place_in
 from shapebisect.facts import definitions, flow
@@ -15,8 +15,8 @@ from shapebisect.model.graph import Graph, Op
 SHARED_LETTERS = 5
 
 
-def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
-    fault, graph = evidence.fault, evidence.trace.graph
+def wrong_gradient(case: Case) -> Iterator[Clue]:
+    fault, graph = case.fault, case.trace.graph
     if fault is None:
         return
     checked = [
@@ -24,27 +24,27 @@ def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
     ]
     for op in checked or [fault]:
         function = next((node for node in op.nodes if isinstance(node, Definition)), None)
-        if op.role != "function" or function is None or not (evidence.in_backward or checked):
+        if op.role != "function" or function is None or not (case.in_backward or checked):
             continue
-        index = definitions.wrong_gradient(evidence.failure)
+        index = definitions.wrong_gradient(case.failure)
         at = definitions.argument_index(op, index or 0)
-        checked_input = re.search(r"with respect to input (\d+)", evidence.message)
+        checked_input = re.search(r"with respect to input (\d+)", case.message)
         if checked_input and fault.body:
             params = [
                 it for it in fault.body.params if isinstance(it, Ref) and graph.values[it.id].requires_grad
             ]
             wanted = params[int(checked_input[1]) :][:1]
             index, at = (at, op.args.index(wanted[0])) if wanted and wanted[0] in op.args else (None, at)
-        source = evidence.capture.sources.get(function.file, "")
+        source = case.capture.sources.get(function.file, "")
         statements = definitions.gradient_statements(source, function.name, at)
-        shapes = re.search(r"got (\[.*?\]) but expected shape compatible with (\[.*?\])", evidence.message)
+        shapes = re.search(r"got (\[.*?\]) but expected shape compatible with (\[.*?\])", case.message)
         argument = op.args[at] if at < len(op.args) else None
-        name = evidence.name(graph.values[argument.id], "") if isinstance(argument, Ref) else ""
+        name = case.name(graph.values[argument.id], "") if isinstance(argument, Ref) else ""
         what = f"the gradient of argument {at + 1}" + (f" ({name})" if name else "")
         if shapes:
             flipped = shapes[1][1:-1].split(", ")[::-1] == shapes[2][1:-1].split(", ")
             why = f"{what} has shape {shapes[1]}, and must have {shapes[2]}" + ": it is transposed" * flipped
-        elif counts := definitions.gradient_counts(evidence.failure):
+        elif counts := definitions.gradient_counts(case.failure):
             why = (
                 f"backward returns {counts[1]}, and must return {counts[0]}: one for each argument of forward"
             )
@@ -56,18 +56,18 @@ def wrong_gradient(evidence: Evidence) -> Iterator[Clue]:
             statements = statements if checked else statements[-1:]
         for rank, statement in enumerate(statements[:1] + statements[1:][-1:]):
             yield Clue(
-                95 - rank, place_in(evidence, function.file, statement.lineno), "returns it" if rank else why
+                95 - rank, place_in(case, function.file, statement.lineno), "returns it" if rank else why
             )
 
 
-def parameter_at_fault(evidence: Evidence) -> Iterator[Clue]:
+def parameter_at_fault(case: Case) -> Iterator[Clue]:
     """For an optimizer that raises: the one parameter that the repro needs."""
-    fault, reduced, graph = evidence.fault, evidence.reduced, evidence.trace.graph
-    if fault is None or fault.role != "step" or reduced is None or evidence.failure.kind == "mismatch":
+    fault, reduced, graph = case.fault, case.reduced, case.trace.graph
+    if fault is None or fault.role != "step" or reduced is None or case.failure.kind == "mismatch":
         return
     build = graph.build_of(fault)
     yield Clue(
-        40 if evidence.failure.error == "TypeError" else 70,
+        40 if case.failure.error == "TypeError" else 70,
         build.place if build else None,
         f"builds this `{graph.short_title(build or fault)}`",
     )
@@ -82,13 +82,13 @@ def parameter_at_fault(evidence: Evidence) -> Iterator[Clue]:
             else ""
         )
         yield Clue(
-            85 if odd else 45, place_of(value), f"makes {evidence.name(value)}{kind}; the step fails on it"
+            85 if odd else 45, place_of(value), f"makes {case.name(value)}{kind}; the step fails on it"
         )
 
 
-def parameter_resized(evidence: Evidence) -> Iterator[Clue]:
+def parameter_resized(case: Case) -> Iterator[Clue]:
     """An optimizer keeps state of the shape that a parameter had at its first step."""
-    graph, fault = evidence.trace.graph, evidence.fault
+    graph, fault = case.trace.graph, case.fault
     if fault is None or fault.role != "step":
         return
     for op in graph.ops:
@@ -98,27 +98,25 @@ def parameter_resized(evidence: Evidence) -> Iterator[Clue]:
             yield Clue(90, op.place, f"changes a parameter's shape from {old} to {new}, after earlier steps")
 
 
-def users_code_in_backward(evidence: Evidence) -> Iterator[Clue]:
-    for place in evidence.trace.in_backward[:1]:
-        if evidence.failure.error != "CheckpointError":
+def users_code_in_backward(case: Case) -> Iterator[Clue]:
+    for place in case.trace.in_backward[:1]:
+        if case.failure.error != "CheckpointError":
             yield Clue(96, place, "this runs inside backward, and raises")
 
 
-def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
-    graph, fault = evidence.graph, evidence.fault
-    for writer in evidence.writers[:1]:
+def changed_in_place(case: Case) -> Iterator[Clue]:
+    graph, fault = case.graph, case.fault
+    for writer in case.writers[:1]:
         assert fault is not None
         saved = {value.storage for value in (*graph.reads(fault), *graph.tensors(fault.outputs))}
         changed = [value for value in flow.changed_by(graph, writer) if value.storage in saved]
-        value = next(
-            (it for it in changed if str(list(it.shape or ())[::-1]) in evidence.message), changed[0]
-        )
-        name = evidence.name(value, f"a tensor of shape {value.shape}")
+        value = next((it for it in changed if str(list(it.shape or ())[::-1]) in case.message), changed[0])
+        name = case.name(value, f"a tensor of shape {value.shape}")
         verb = "updates" if writer.role == "step" else "changes"
         yield Clue(
             95,
             writer.place,
-            f"{evidence.called(writer)} {verb} {name} in place, before the backward that needs it",
+            f"{case.called(writer)} {verb} {name} in place, before the backward that needs it",
         )
         build = graph.build_of(writer) if writer.role == "layer" else None
         yield Clue(
@@ -126,10 +124,10 @@ def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
             build.place if build else None,
             f"`inplace=True` makes it overwrite {name}, which backward needs",
         )
-        yield Clue(90, fault.place, f"{evidence.called(fault)} saves {name} for backward")
-        crossed = flow.crossing(graph, fault, evidence.raiser) if evidence.raiser else None
-        if crossed is not None and writer.role == "step" and crossed.user is not evidence.raiser:
-            kept = evidence.name(crossed.value)
+        yield Clue(90, fault.place, f"{case.called(fault)} saves {name} for backward")
+        crossed = flow.crossing(graph, fault, case.raiser) if case.raiser else None
+        if crossed is not None and writer.role == "step" and crossed.user is not case.raiser:
+            kept = case.name(crossed.value)
             yield Clue(
                 92,
                 crossed.user.place,
@@ -137,16 +135,14 @@ def changed_in_place(evidence: Evidence) -> Iterator[Clue]:
             )
 
 
-def graph_used_twice(evidence: Evidence) -> Iterator[Clue]:
-    graph, fault, raiser = evidence.graph, evidence.fault, evidence.raiser
+def graph_used_twice(case: Case) -> Iterator[Clue]:
+    graph, fault, raiser = case.graph, case.fault, case.raiser
     crossed = (
-        flow.crossing(graph, fault, raiser)
-        if fault and raiser and "second time" in evidence.message
-        else None
+        flow.crossing(graph, fault, raiser) if fault and raiser and "second time" in case.message else None
     )
     if crossed is None:
         return
-    value, name = crossed.value, evidence.name(crossed.value)
+    value, name = crossed.value, case.name(crossed.value)
     maker = graph.makers[value.id]
     for op in graph.users.get(value.id, ()):
         if op.name == "detach" and not any(it in graph.users for it in op.outputs):
@@ -172,14 +168,14 @@ def graph_used_twice(evidence: Evidence) -> Iterator[Clue]:
     yield from (Clue(60, place, f"the call that passes {name} on") for place in crossed.user.stack[1:2])
 
 
-def graph_broken(evidence: Evidence) -> Iterator[Clue]:
+def graph_broken(case: Case) -> Iterator[Clue]:
     """For a loss that does not require grad: where that was lost."""
-    graph, raiser = evidence.graph, evidence.raiser
-    if raiser is None or raiser.role != "backward" or evidence.in_backward:
+    graph, raiser = case.graph, case.raiser
+    if raiser is None or raiser.role != "backward" or case.in_backward:
         return
     for root in graph.tensors(raiser.inputs[:1]):
-        yield Clue(40, place_of(root), f"makes {evidence.name(root, 'the loss')}, of shape {root.shape}")
-    if "does not require grad" not in evidence.message:
+        yield Clue(40, place_of(root), f"makes {case.name(root, 'the loss')}, of shape {root.shape}")
+    if "does not require grad" not in case.message:
         return
     for value in feeding(graph, raiser):
         maker = graph.makers.get(value.id)
@@ -187,18 +183,16 @@ def graph_broken(evidence: Evidence) -> Iterator[Clue]:
             continue
         if any(it.requires_grad for it in graph.reads(maker)):
             how = "runs with grad off" if maker.regions else "has no gradient"
-            yield Clue(
-                95, maker.place, f"{evidence.called(maker)} {how}, so the graph to the weights ends here"
-            )
+            yield Clue(95, maker.place, f"{case.called(maker)} {how}, so the graph to the weights ends here")
             return
         if maker.role == "source" and "float" in value.dtype and not value.batch:
-            yield Clue(60, maker.place, f"{evidence.called(maker)} makes a new tensor, which has no graph")
+            yield Clue(60, maker.place, f"{case.called(maker)} makes a new tensor, which has no graph")
         if (
             maker.role == "layer"
             and graph.reads(maker)[1:]
             and not any(it.requires_grad for it in graph.reads(maker))
         ):
-            frozen = f"{evidence.called(maker)} has no weight that requires grad"
+            frozen = f"{case.called(maker)} has no weight that requires grad"
             yield Clue(45, maker.place, frozen)
             yield from (
                 Clue(70, op.place, f"turns `requires_grad` off; {frozen}")
@@ -218,25 +212,25 @@ def _freezes(graph: Graph, layer: Op) -> list[Op]:
     ]
 
 
-def input_unused(evidence: Evidence) -> Iterator[Clue]:
+def input_unused(case: Case) -> Iterator[Clue]:
     """For `autograd.grad` by a tensor that the output was not computed from."""
-    graph, raiser = evidence.graph, evidence.raiser
-    if raiser is None or len(raiser.args) < 2 or "not have been used in the graph" not in evidence.message:
+    graph, raiser = case.graph, case.raiser
+    if raiser is None or len(raiser.args) < 2 or "not have been used in the graph" not in case.message:
         return
     outputs, inputs = (graph.tensors(refs(arg)) for arg in raiser.args[:2])
     makers = [graph.makers[it.id] for it in outputs if it.id in graph.makers]
     used = {it.id for number in graph.ancestors(makers) for it in graph.reads(graph.by_id[number])}
     for value in inputs:
         if makers and value.id not in used and value.id in graph.makers:
-            output, name = evidence.name(outputs[0], "the output"), evidence.name(value)
+            output, name = case.name(outputs[0], "the output"), case.name(value)
             yield Clue(90, place_of(value), f"makes {name}, but {output} is not computed from it")
 
 
-def derivative_missing(evidence: Evidence) -> Iterator[Clue]:
+def derivative_missing(case: Case) -> Iterator[Clue]:
     """Autograd names the kernel that has no derivative; the op that is most like that name ran it."""
-    kernel = re.search(r"derivative for '?(?:aten::)?(\w+)'? is not implemented", evidence.message)
-    graph = evidence.reduced
-    if kernel is None or graph is None or evidence.in_backward:
+    kernel = re.search(r"derivative for '?(?:aten::)?(\w+)'? is not implemented", case.message)
+    graph = case.reduced
+    if kernel is None or graph is None or case.in_backward:
         return
 
     def shared(op: Op) -> int:
@@ -245,15 +239,13 @@ def derivative_missing(evidence: Evidence) -> Iterator[Clue]:
 
     op = max((op for op in graph.ops if op.role != "backward"), key=shared, default=None)
     if op is not None and shared(op) >= SHARED_LETTERS:
-        yield Clue(
-            90, op.place, f"the repro needs {evidence.called(op)}, and `{kernel[1]}` has no derivative"
-        )
+        yield Clue(90, op.place, f"the repro needs {case.called(op)}, and `{kernel[1]}` has no derivative")
 
 
-def recomputed_differently(evidence: Evidence) -> Iterator[Clue]:
+def recomputed_differently(case: Case) -> Iterator[Clue]:
     """For a checkpoint whose second run differs from its first: the state that it changed."""
-    graph, scope = evidence.trace.graph, evidence.trace.recomputing
-    if evidence.failure.error != "CheckpointError" or scope is None:
+    graph, scope = case.trace.graph, case.trace.recomputing
+    if case.failure.error != "CheckpointError" or scope is None:
         return
     first = [op for op in graph.ops if op.scope == scope]
     again = [op for op in graph.ops if op.scope == RECOMPUTING]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from shapebisect.explain.evidence import Clue, Evidence, place_of, source_of
+from shapebisect.explain.case import Case, Clue, place_of, source_of
 from shapebisect.explain.provenance import entry_of, feeding, item_of
 from shapebisect.model.graph import Op
 from shapebisect.model.value import CONTIGUOUS, Value, is_inexact
@@ -14,13 +14,13 @@ _OUT_OF_RANGE = re.compile(
 )
 
 
-def _limit(evidence: Evidence, fault: Op, indices: Value) -> int | None:
+def _limit(case: Case, fault: Op, indices: Value) -> int | None:
     """How many rows or classes the indices may choose from."""
-    stated = re.search(r"size (\d+)", evidence.message)
+    stated = re.search(r"size (\d+)", case.message)
     if stated:
         return int(stated[1])
-    title, build = evidence.graph.short_title(fault).lower(), evidence.graph.build_of(fault)
-    others = [value.shape for value in evidence.operands if value is not indices and value.shape]
+    title, build = case.graph.short_title(fault).lower(), case.graph.build_of(fault)
+    others = [value.shape for value in case.operands if value is not indices and value.shape]
     if "embedding" in title:
         rows = build.args[0] if build and build.args else others[0][0] if others else None
         return rows if isinstance(rows, int) else None
@@ -30,20 +30,20 @@ def _limit(evidence: Evidence, fault: Op, indices: Value) -> int | None:
     return classes if isinstance(classes, int) else None
 
 
-def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
-    graph, fault = evidence.graph, evidence.fault
-    if fault is None or not _OUT_OF_RANGE.search(evidence.message):
+def index_out_of_range(case: Case) -> Iterator[Clue]:
+    graph, fault = case.graph, case.fault
+    if fault is None or not _OUT_OF_RANGE.search(case.message):
         return
-    for indices in (value for value in evidence.operands if "int" in value.dtype and value.range):
+    for indices in (value for value in case.operands if "int" in value.dtype and value.range):
         assert indices.range is not None
-        limit = _limit(evidence, fault, indices)
+        limit = _limit(case, fault, indices)
         low, high = int(indices.range.low), int(indices.range.high)
-        stated = re.search(r"(?:Target|index) (-?\d+)", evidence.message)
+        stated = re.search(r"(?:Target|index) (-?\d+)", case.message)
         bad = int(stated[1]) if stated else high if limit is not None and high >= limit else low
         if limit is None or 0 <= bad < limit or not low <= bad <= high:
             continue
-        name = evidence.name(indices, "an index")
-        fact = f"{name} holds {bad:,} at {evidence.at_step}, and the valid range is 0 to {limit - 1:,}"
+        name = case.name(indices, "an index")
+        fact = f"{name} holds {bad:,} at {case.at_step}, and the valid range is 0 to {limit - 1:,}"
         yield Clue(55, fault.place, fact)
         numbers = indices.numbers()
         item = item_of(graph, indices, numbers.index(bad)) if bad in numbers else None
@@ -65,8 +65,8 @@ def index_out_of_range(evidence: Evidence) -> Iterator[Clue]:
             )
         elif place_of(entry) != fault.place:
             yield Clue(75, place_of(entry), f"{name} comes from here")
-        for table in _tables(evidence, fault, limit) if bad > 0 else ():
-            why = f"{evidence.called(table)} is built here for {limit:,}, but {fact}; {high + 1:,} would fit"
+        for table in _tables(case, fault, limit) if bad > 0 else ():
+            why = f"{case.called(table)} is built here for {limit:,}, but {fact}; {high + 1:,} would fit"
             build = graph.build_of(table)
             yield Clue(90, build.place if build else None, why)
 
@@ -75,21 +75,21 @@ def _is_like(one: Value, other: Value) -> bool:
     return one.dtype == other.dtype and (one.numel == other.numel or one.storage == other.storage)
 
 
-def _tables(evidence: Evidence, fault: Op, limit: int) -> list[Op]:
+def _tables(case: Case, fault: Op, limit: int) -> list[Op]:
     """The layer that was built with this size: the failing one, or the nearest that feeds it."""
-    graph = evidence.graph
+    graph = case.graph
     ops = [fault, *(graph.makers[value.id] for value in feeding(graph, fault) if value.id in graph.makers)][
         :12
     ]
     return [op for op in ops if op.role == "layer" and limit in (graph.build_of(op) or op).args][:1]
 
 
-def not_finite(evidence: Evidence) -> Iterator[Clue]:
-    graph, trace, fault = evidence.graph, evidence.trace, evidence.fault
+def not_finite(case: Case) -> Iterator[Clue]:
+    graph, trace, fault = case.graph, case.trace, case.fault
     if trace.nan_input is not None:
         value = trace.graph.values[trace.nan_input]
         position = _first_nan(value)
-        yield from _item_with_nan(evidence, value)
+        yield from _item_with_nan(case, value)
         row = (
             f", in row {position // (value.numel // value.shape[0])}"
             if position is not None and value.shape
@@ -97,25 +97,23 @@ def not_finite(evidence: Evidence) -> Iterator[Clue]:
         )
         users = graph.users.get(value.id, [])
         place = place_of(value) or (users[0].place if users else None)
-        yield Clue(95, place, f"the NaN comes in with the data: {evidence.name(value)} holds it here{row}")
+        yield Clue(95, place, f"the NaN comes in with the data: {case.name(value)} holds it here{row}")
     if trace.origin is not None and fault is not None and trace.origin.place != fault.place:
-        what = "its backward makes" if evidence.failure.phase == "backward" else "it makes"
+        what = "its backward makes" if case.failure.phase == "backward" else "it makes"
         yield Clue(
             90,
             trace.origin.place,
-            f"{evidence.called(trace.origin)}: {what} the infinity that the NaN comes of",
+            f"{case.called(trace.origin)}: {what} the infinity that the NaN comes of",
         )
-    tainted = [
-        it for it in evidence.operands if it.range and it.range.nans and evidence.failure.kind != "nan"
-    ]
+    tainted = [it for it in case.operands if it.range and it.range.nans and case.failure.kind != "nan"]
     if tainted and fault is not None:
         holders = [it for it in feeding(graph, fault) if it.range and it.range.nans]
         first = min(holders, key=lambda it: it.id)
-        yield from _item_with_nan(evidence, next((it for it in holders if it.batch), first))
+        yield from _item_with_nan(case, next((it for it in holders if it.batch), first))
         yield Clue(75, place_of(first), "the earliest tensor that is known to hold NaN is made here")
     steps = (
         [op for op in trace.graph.ops if op.role == "step"]
-        if trace.divergence and (tainted or evidence.failure.kind == "nan")
+        if trace.divergence and (tainted or case.failure.kind == "nan")
         else []
     )
     for build in filter(None, map(trace.graph.build_of, steps[-1:])):
@@ -127,16 +125,16 @@ def _first_nan(value: Value) -> int | None:
     return next((at for at, number in enumerate(value.numbers()) if number != number), None)
 
 
-def _item_with_nan(evidence: Evidence, value: Value) -> Iterator[Clue]:
+def _item_with_nan(case: Case, value: Value) -> Iterator[Clue]:
     position = _first_nan(value)
-    item = item_of(evidence.graph, value, position) if position is not None else None
-    if item is not None and (value.batch or evidence.failure.kind == "nan"):
+    item = item_of(case.graph, value, position) if position is not None else None
+    if item is not None and (value.batch or case.failure.kind == "nan"):
         yield Clue(96, item[0].item or item[0].loader, f"dataset item {item[1]} holds NaN")
 
 
-def property_entered(evidence: Evidence) -> Iterator[Clue]:
+def property_entered(case: Case) -> Iterator[Clue]:
     """Where the dtype, layout or device entered whose change makes the repro pass."""
-    cure, graph = evidence.cure, evidence.graph
+    cure, graph = case.cure, case.graph
     value = graph.values.get(cure.value or 0) if cure else None
     if cure is None or value is None:
         return
@@ -155,7 +153,7 @@ def property_entered(evidence: Evidence) -> Iterator[Clue]:
     entry = entry_of(graph, value, has)
     what = f"the {len(entry.shape or ())}-D shape {entry.shape}" if cure.aspect == "rank" else what
     maker = graph.makers.get(entry.id)
-    rank = 70 if evidence.in_backward and not (evidence.fault and evidence.fault.body) else 85
+    rank = 70 if case.in_backward and not (case.fault and case.fault.body) else 85
     rank = 60 if cure.aspect == "rank" else rank  # either operand's rank may be the one to change
     if entry.batch is not None and entry.batch.item is not None:
         yield Clue(rank, entry.batch.item, f"{what} enters here, with the dataset's items")
@@ -165,47 +163,42 @@ def property_entered(evidence: Evidence) -> Iterator[Clue]:
         yield Clue(rank, place_of(entry), f"{what} enters here{how}")
 
 
-def values_made(evidence: Evidence) -> Iterator[Clue]:
+def values_made(case: Case) -> Iterator[Clue]:
     """Where each operand was made; with its range, and higher, if other values make the repro pass."""
-    cure, fault = evidence.cure, evidence.fault
-    if fault is None or evidence.failure.kind == "mismatch":
+    cure, fault = case.cure, case.fault
+    if fault is None or case.failure.kind == "mismatch":
         return
-    for value in evidence.operands[:3]:
-        name = evidence.name(value, "an input")
+    for value in case.operands[:3]:
+        name = case.name(value, "an input")
         if cure and cure.aspect == "value" and cure.value == value.id and value.range:
             holds = f"from {value.range.low:.6g} to {value.range.high:.6g}"
             yield Clue(78, source_of(value), f"makes {name}, whose values go {holds}")
-        elif cure.value == value.id if cure else not evidence.in_backward and value.owner is None:
+        elif cure.value == value.id if cure else not case.in_backward and value.owner is None:
             yield Clue(30, source_of(value), f"makes {name}: {value.dtype}, of shape {value.shape}")
 
 
-def setting_differs(evidence: Evidence) -> Iterator[Clue]:
-    cure = evidence.cure
-    setter = evidence.trace.graph.by_id.get(cure.value or 0) if cure and cure.aspect == "keyword" else None
-    if (
-        cure is not None
-        and setter is not None
-        and setter.role == "build"
-        and evidence.failure.kind != "mismatch"
-    ):
+def setting_differs(case: Case) -> Iterator[Clue]:
+    cure = case.cure
+    setter = case.trace.graph.by_id.get(cure.value or 0) if cure and cure.aspect == "keyword" else None
+    if cure is not None and setter is not None and setter.role == "build" and case.failure.kind != "mismatch":
         yield Clue(
             87,
             setter.place,
-            f"builds the `{evidence.trace.graph.short_title(setter)}`, and the repro passes {cure.condition}",
+            f"builds the `{case.trace.graph.short_title(setter)}`, and the repro passes {cure.condition}",
         )
-    contrast = evidence.reduced.contrast if evidence.reduced else None
-    op = evidence.trace.graph.by_id.get(contrast.subject) if contrast and contrast.kind == "keyword" else None
+    contrast = case.reduced.contrast if case.reduced else None
+    op = case.trace.graph.by_id.get(contrast.subject) if contrast and contrast.kind == "keyword" else None
     if contrast is not None and op is not None:
         yield Clue(78, op.place, f"sets `{contrast.name}`, the one setting in which the two sides differ")
 
 
-def largest_tensors(evidence: Evidence) -> Iterator[Clue]:
-    for rank, (number, size) in enumerate(evidence.trace.largest[:3]):
-        value = evidence.trace.graph.values[number]
+def largest_tensors(case: Case) -> Iterator[Clue]:
+    for rank, (number, size) in enumerate(case.trace.largest[:3]):
+        value = case.trace.graph.values[number]
         yield Clue(
             45 - rank,
             place_of(value),
-            f"{evidence.name(value)} of shape {value.shape} holds {megabytes(size)}",
+            f"{case.name(value)} of shape {value.shape} holds {megabytes(size)}",
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from shapebisect.explain.evidence import Change, Evidence
+from shapebisect.explain.case import Case, Change
 from shapebisect.facts.sizes import TINY, Slot, mapped, resized, sizes, slots, without_axis
 from shapebisect.model.argument import Call
 from shapebisect.model.graph import Graph, Op
@@ -37,7 +37,7 @@ def _new_arguments(old: Op, new: Op, graph: Graph) -> str:
     return f"the layer is `{title}({given})`" if new.role == "build" else f"`{title}` is given `{given}`"
 
 
-def equal_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def equal_sizes(case: Case, graph: Graph) -> Iterator[Change]:
     found = slots(graph)
     distinct = sorted(set(found.values()) - {0}, reverse=True)
     built = {op.id for op in graph.ops if op.role == "build"}
@@ -48,7 +48,7 @@ def equal_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
                 yield _described(graph, {slot: size}, ", so that the sizes are equal" * (slot.kind == "axis"))
 
 
-def other_sizes(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def other_sizes(case: Case, graph: Graph) -> Iterator[Change]:
     found = slots(graph)
     for size in sorted(set(found.values())):
         group = [slot for slot in found if found[slot] == size]
@@ -76,7 +76,7 @@ def thresholds(graph: Graph) -> Iterator[tuple[Change, str]]:
             yield change, f"Fails from size {size:,}{where}; {size - 1:,} passes."
 
 
-def other_ranks(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def other_ranks(case: Case, graph: Graph) -> Iterator[Change]:
     names = render(graph).names
     inputs = [value for value in graph.inputs if value.layout == CONTIGUOUS]
     lower = [without_axis(it, it.shape.index(1)) for it in inputs if it.shape and 1 in it.shape]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from shapebisect.explain.batches import odd_one_out
-from shapebisect.explain.evidence import Clue, Evidence, place_of, source_of
+from shapebisect.explain.case import Case, Clue, place_of, source_of
 from shapebisect.explain.provenance import Resize, entry_of, size_history
 from shapebisect.model.argument import Call, Seq
 from shapebisect.model.graph import Op
@@ -20,59 +20,59 @@ _FITS = (
 _TAKES_SEQUENCES = re.compile(r"RNN|LSTM|GRU|MultiheadAttention|Transformer\w*")
 
 
-def layer_does_not_fit(evidence: Evidence) -> Iterator[Clue]:
-    fault = evidence.fault
-    build = evidence.graph.build_of(fault) if fault and fault.role == "layer" else None
-    if fault is None or build is None or not evidence.operands or evidence.in_backward:
+def layer_does_not_fit(case: Case) -> Iterator[Clue]:
+    fault = case.fault
+    build = case.graph.build_of(fault) if fault and fault.role == "layer" else None
+    if fault is None or build is None or not case.operands or case.in_backward:
         return
-    title, shape = evidence.graph.short_title(build), evidence.operands[0].shape or ()
+    title, shape = case.graph.short_title(build), case.operands[0].shape or ()
     for argument, axis in [(argument, axis) for family, argument, axis in _FITS if family.search(title)][:1]:
         built = build.args[argument] if argument < len(build.args) else build.keyword("input_size")
         if not isinstance(built, int) or len(shape) <= max(axis, 0) or built == shape[axis]:
             continue
-        if built not in evidence.numbers and shape[axis] not in evidence.numbers:
+        if built not in case.numbers and shape[axis] not in case.numbers:
             continue
-        why = f"{evidence.called(fault)} is built for {built:,}, but its input has shape {shape}"
-        if evidence.trace.earlier:
+        why = f"{case.called(fault)} is built for {built:,}, but its input has shape {shape}"
+        if case.trace.earlier:
             yield Clue(52, build.place, f"{why}; earlier inputs did fit")
         elif built in shape[1:]:
-            made = evidence.operands[0]
+            made = case.operands[0]
             yield Clue(
                 92, fault.place, f"{why}, which has {built:,} on another axis. Suggestion: transpose it"
             )
             yield Clue(60, source_of(made), f"makes that input, of shape {shape}")
-            yield Clue(55, build.place, f"builds {evidence.called(fault)}")
+            yield Clue(55, build.place, f"builds {case.called(fault)}")
         else:
             yield Clue(90, build.place, f"{why}: {shape[axis]:,} would fit")
 
 
-def batch_on_other_axis(evidence: Evidence) -> Iterator[Clue]:
+def batch_on_other_axis(case: Case) -> Iterator[Clue]:
     """A sequence layer that objects to a batch size which is its input's other leading axis."""
-    fault = evidence.fault
-    build = evidence.graph.build_of(fault) if fault and fault.role == "layer" else None
-    if fault is None or build is None or len(evidence.operands) < 2 or evidence.in_backward:
+    fault = case.fault
+    build = case.graph.build_of(fault) if fault and fault.role == "layer" else None
+    if fault is None or build is None or len(case.operands) < 2 or case.in_backward:
         return
-    shape = evidence.operands[0].shape or ()
+    shape = case.operands[0].shape or ()
     calls: list[Op | Call] = [build, *(node for node in build.nodes if isinstance(node, Call))]
     if (
-        _TAKES_SEQUENCES.fullmatch(evidence.graph.short_title(build))
+        _TAKES_SEQUENCES.fullmatch(case.graph.short_title(build))
         and not any(dict(call.kwargs).get("batch_first") for call in calls)
         and len(shape) == 3
         and shape[0] != shape[1]
-        and evidence.numbers >= set(shape[:2])
+        and case.numbers >= set(shape[:2])
     ):
         yield Clue(
             91,
             build.place,
-            f"{evidence.called(fault)} reads {shape} as a batch of {shape[1]:,} sequences of length "
+            f"{case.called(fault)} reads {shape} as a batch of {shape[1]:,} sequences of length "
             f"{shape[0]:,}. Suggestion: batch_first=True",
         )
 
 
-def tuple_passed_on(evidence: Evidence) -> Iterator[Clue]:
+def tuple_passed_on(case: Case) -> Iterator[Clue]:
     """All that an op returned, given to one that wants a single tensor."""
-    graph, fault = evidence.graph, evidence.fault
-    if fault is None or not re.search(r"not (tuple|torch.return_types)|'tuple' object", evidence.message):
+    graph, fault = case.graph, case.fault
+    if fault is None or not re.search(r"not (tuple|torch.return_types)|'tuple' object", case.message):
         return
     before = [op for op in graph.ops if op.id < fault.id and op.role != "build"]
     for op in (op for op in before if len(op.outputs) > 1):
@@ -80,13 +80,13 @@ def tuple_passed_on(evidence: Evidence) -> Iterator[Clue]:
         inside = op is before[-1] and op.place == fault.place
         if inside or set(op.outputs) <= set(fault.inputs):
             place = (graph.build_of(op) or op).place if inside else op.place
-            yield Clue(85, place, f"{evidence.called(op)} returns a tuple, where one tensor is wanted")
+            yield Clue(85, place, f"{case.called(op)} returns a tuple, where one tensor is wanted")
 
 
-def axis_squeezed_away(evidence: Evidence) -> Iterator[Clue]:
+def axis_squeezed_away(case: Case) -> Iterator[Clue]:
     """A bare `squeeze()` that took one axis more than it did at earlier calls."""
-    graph, earlier = evidence.graph, evidence.earlier_shapes
-    for at, value in enumerate(evidence.operands if earlier else ()):
+    graph, earlier = case.graph, case.earlier_shapes
+    for at, value in enumerate(case.operands if earlier else ()):
         rank = len(value.shape or ())
         if any(len(shapes[at]) <= rank for shapes in earlier):
             continue
@@ -97,7 +97,7 @@ def axis_squeezed_away(evidence: Evidence) -> Iterator[Clue]:
             yield Clue(
                 96,
                 maker.place,
-                f"`squeeze()` drops every axis of size 1: at {evidence.at_step}, {before} becomes "
+                f"`squeeze()` drops every axis of size 1: at {case.at_step}, {before} becomes "
                 f"{entry.shape}. Suggestion: name the axis",
             )
 
@@ -106,16 +106,16 @@ def _has_rank(rank: int, value: Value) -> bool:
     return len(value.shape or ()) == rank
 
 
-def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
+def _suspects(case: Case) -> list[tuple[Value, int, int | None]]:
     """The axes whose sizes may be wrong, each with the size that it had before, if that is known."""
-    operands, odd = evidence.operands, odd_one_out(evidence)
-    earlier = evidence.earlier_shapes
+    operands, odd = case.operands, odd_one_out(case)
+    earlier = case.earlier_shapes
     pairs = [(value, [shapes[at] for shapes in earlier]) for at, value in enumerate(operands)]
     changed: list[tuple[Value, int, int | None]] = []
     for value, shapes in [(odd[1], [odd[2]])] if odd else pairs:
         for axis, size in enumerate(value.shape or ()):
             before = {shape[axis] for shape in shapes if len(shape) == len(value.shape or ())}
-            if before and size not in before and (size in evidence.numbers or size <= 1 or odd):
+            if before and size not in before and (size in case.numbers or size <= 1 or odd):
                 changed.append((value, axis, min(before) if len(before) == 1 else None))
     common = set.intersection(*(set(value.shape or ()) for value in operands)) if len(operands) > 1 else set()
     named: list[tuple[Value, int, int | None]] = [
@@ -123,42 +123,40 @@ def _suspects(evidence: Evidence) -> list[tuple[Value, int, int | None]]:
         for value in operands
         for axis, size in enumerate(value.shape or ())
         if not size
-        or (size in evidence.numbers and size not in common and size > 1 and (axis or len(operands) > 1))
+        or (size in case.numbers and size not in common and size > 1 and (axis or len(operands) > 1))
     ]
     return (changed or named)[:4]
 
 
-def shape_in_message(evidence: Evidence) -> Iterator[Clue]:
+def shape_in_message(case: Case) -> Iterator[Clue]:
     """When the message spells out the shape of just one operand, that is the one that it objects to."""
-    shapes = [re.findall(r"\d+", it) for it in re.findall(r"Size\(\[([\d, ]+)\]", evidence.message)]
-    named = [value for value in evidence.operands if list(map(str, value.shape or ())) in shapes]
-    if len(named) == 1 and len(evidence.operands) > 1 and not evidence.in_backward:
+    shapes = [re.findall(r"\d+", it) for it in re.findall(r"Size\(\[([\d, ]+)\]", case.message)]
+    named = [value for value in case.operands if list(map(str, value.shape or ())) in shapes]
+    if len(named) == 1 and len(case.operands) > 1 and not case.in_backward:
         yield Clue(
-            66, place_of(named[0]), f"makes {evidence.name(named[0], 'the input')}, of shape {named[0].shape}"
+            66, place_of(named[0]), f"makes {case.name(named[0], 'the input')}, of shape {named[0].shape}"
         )
 
 
-def size_entered(evidence: Evidence) -> Iterator[Clue]:
-    if evidence.cure is not None and evidence.cure.aspect not in ("size", "rank"):
+def size_entered(case: Case) -> Iterator[Clue]:
+    if case.cure is not None and case.cure.aspect not in ("size", "rank"):
         return
-    graph, fault = evidence.graph, evidence.fault
-    ceiling = 75 if evidence.in_backward or evidence.failure.kind != "exception" else 100
-    for value, axis, before in _suspects(evidence):
+    graph, fault = case.graph, case.fault
+    ceiling = 75 if case.in_backward or case.failure.kind != "exception" else 100
+    for value, axis, before in _suspects(case):
         size = (value.shape or ())[axis]
         changes, entry = size_history(graph, value, axis)
         contrast = (
-            f"; at earlier calls it was {before:,}"
-            if before is not None and not odd_one_out(evidence)
-            else ""
+            f"; at earlier calls it was {before:,}" if before is not None and not odd_one_out(case) else ""
         )
-        if contrast and fault is not None and not evidence.in_backward:
-            name = evidence.name(value, "an input")
+        if contrast and fault is not None and not case.in_backward:
+            name = case.name(value, "an input")
             yield Clue(
-                51, fault.place, f"at {evidence.at_step}, axis {axis} of {name} has size {size:,}{contrast}"
+                51, fault.place, f"at {case.at_step}, axis {axis} of {name} has size {size:,}{contrast}"
             )
-        if multiple := re.search(r"(?:divisible by|multiple of) (\d+)", evidence.message):
+        if multiple := re.search(r"(?:divisible by|multiple of) (\d+)", case.message):
             contrast += f"; it must be a multiple of {multiple[1]}"
-        short = _short_slice(evidence, value, axis)
+        short = _short_slice(case, value, axis)
         if short is not None:
             yield Clue(
                 min(ceiling, 93),
@@ -166,13 +164,13 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
                 f"this slice asks for {short[1]:,}, and gets only {size:,}{contrast}",
             )
         for at, change in enumerate(changes):
-            came = f"{change.after:,} came from {change.before:,} through {evidence.called(change.op)}"
-            if _rounds_down(evidence, change) and any(later.after > later.before for later in changes[:at]):
+            came = f"{change.after:,} came from {change.before:,} through {case.called(change.op)}"
+            if _rounds_down(case, change) and any(later.after > later.before for later in changes[:at]):
                 yield Clue(
                     min(ceiling, 88), change.op.place, f"{came}, which rounds down; it grows back to {size:,}"
                 )
             elif (build := graph.build_of(change.op)) and change.after in build.nodes:
-                sets = f"{evidence.called(change.op)} is built here to give size {change.after:,}"
+                sets = f"{case.called(change.op)} is built here to give size {change.after:,}"
                 yield Clue(
                     min(ceiling, 65),
                     build.place,
@@ -182,19 +180,19 @@ def size_entered(evidence: Evidence) -> Iterator[Clue]:
                 yield Clue(min(ceiling, 80), change.op.place, f"{came}, which leaves nothing{contrast}")
             elif not at:
                 yield Clue(60 if contrast else 40, change.op.place, came + contrast)
-            elif at == len(changes) - 1 and any(_rounds_down(evidence, it) for it in changes):
+            elif at == len(changes) - 1 and any(_rounds_down(case, it) for it in changes):
                 yield Clue(45, change.op.place, came)
         if not changes and place_of(entry) and entry.owner is None and (axis or entry.batch is None):
             maker = graph.makers.get(entry.id)
-            how = f", through {evidence.called(maker)}" if maker else ""
+            how = f", through {case.called(maker)}" if maker else ""
             shape = "" if size in (entry.shape or ()) else f", as shape {entry.shape}"
             # Inside a library's call, the line that raises says nothing of which input is meant.
             rank = 58 if contrast or (fault and fault.by_library and maker and not maker.by_library) else 38
             yield Clue(rank, place_of(entry), f"size {size:,} enters here{shape}{how}{contrast}")
 
 
-def _rounds_down(evidence: Evidence, change: Resize) -> bool:
-    title = evidence.graph.short_title(change.op).lower()
+def _rounds_down(case: Case, change: Resize) -> bool:
+    title = case.graph.short_title(change.op).lower()
     strided = "pool" in title or "conv" in title
     return (
         strided
@@ -204,9 +202,9 @@ def _rounds_down(evidence: Evidence, change: Resize) -> bool:
     )
 
 
-def _short_slice(evidence: Evidence, value: Value, axis: int) -> tuple[Op, int] | None:
+def _short_slice(case: Case, value: Value, axis: int) -> tuple[Op, int] | None:
     """A slice that ran past the end, which Python lets pass without a word, and how much it asked for."""
-    graph, size = evidence.graph, (value.shape or ())[axis]
+    graph, size = case.graph, (value.shape or ())[axis]
     for _ in range(50):
         maker = graph.makers.get(value.id)
         sources = graph.tensors(maker.inputs) if maker else []

@@ -4,13 +4,13 @@ import ast
 import re
 from collections.abc import Iterator
 
-from shapebisect.explain.evidence import Clue, Evidence
+from shapebisect.explain.case import Case, Clue
 from shapebisect.model.failure import Place
 
 
-def place_in(evidence: Evidence, key: str, line: int) -> Place:
+def place_in(case: Case, key: str, line: int) -> Place:
     file, _, cell = key.rpartition("#")
-    text = "".join(evidence.capture.sources.get(key, "").split("\n")[line - 1 : line]).strip()
+    text = "".join(case.capture.sources.get(key, "").split("\n")[line - 1 : line]).strip()
     return Place(file, line, int(cell), text) if file and cell.isdigit() else Place(key, line, None, text)
 
 
@@ -21,39 +21,39 @@ def _nodes(source: str) -> list[ast.AST]:
         return []
 
 
-def _literals(evidence: Evidence, text: str) -> list[Place]:
+def _literals(case: Case, text: str) -> list[Place]:
     return [
-        place_in(evidence, key, it.lineno)
-        for key, source in evidence.capture.sources.items()
+        place_in(case, key, it.lineno)
+        for key, source in case.capture.sources.items()
         for it in (_nodes(source) if text in source else ())
         if isinstance(it, ast.Constant) and it.value == text
     ]
 
 
-def line_in_message(evidence: Evidence) -> Iterator[Clue]:
+def line_in_message(case: Case) -> Iterator[Clue]:
     """A compiler gives the frames of the code that it was reading in its message, not in the traceback."""
-    message = evidence.failure.message
+    message = case.failure.message
     if "TorchScript" in message:
         rank, why = 72, "raises here, inside the scripted code"
     else:
-        rank, why = 72 if evidence.reduced else 90, "torch.compile stops at this line"
+        rank, why = 72 if case.reduced else 90, "torch.compile stops at this line"
         message = message.partition("from user code:")[2]
     places = [
-        place_in(evidence, key, int(line))
+        place_in(case, key, int(line))
         for file, line in re.findall(r'File "(.*)", line (\d+), in ', message)
-        for key in evidence.capture.sources
+        for key in case.capture.sources
         if ("/" + file.replace("\\", "/")).endswith("/" + key)
     ]
     yield from (Clue(rank, place, why) for place in places[-1:])
 
 
-def none_used(evidence: Evidence) -> Iterator[Clue]:
+def none_used(case: Case) -> Iterator[Clue]:
     """For an attribute of None: which expression is None, and the line that gave it its value."""
-    wanted = re.match(r"'NoneType' object has no attribute '(\w+)'", evidence.message)
-    if wanted is None or not evidence.failure.stack:
+    wanted = re.match(r"'NoneType' object has no attribute '(\w+)'", case.message)
+    if wanted is None or not case.failure.stack:
         return
-    place = evidence.failure.stack[0]
-    nodes = _nodes(evidence.capture.sources.get(place.source_key, ""))
+    place = case.failure.stack[0]
+    nodes = _nodes(case.capture.sources.get(place.source_key, ""))
     subjects = {
         ast.unparse(it.value)
         for it in nodes
@@ -74,12 +74,12 @@ def none_used(evidence: Evidence) -> Iterator[Clue]:
         and ast.unparse(it) == name
     }
     if assigned:
-        setter = place_in(evidence, place.source_key, max(assigned))
+        setter = place_in(case, place.source_key, max(assigned))
         yield Clue(60, setter, f"the nearest line above that sets `{name}`")
 
 
-def missing_name(evidence: Evidence) -> Iterator[Clue]:
-    missing, stack = evidence.capture.missing, evidence.failure.stack
+def missing_name(case: Case) -> Iterator[Clue]:
+    missing, stack = case.capture.missing, case.failure.stack
     if missing is None or not stack:
         return
     why = f"there is no {missing.kind} {missing.wanted!r}"
@@ -90,6 +90,6 @@ def missing_name(evidence: Evidence) -> Iterator[Clue]:
     if re.search(rf"(?<!\w){re.escape(missing.wanted)}(?!\w)", stack[0].text):
         yield Clue(95, stack[0], why)
         return
-    literals = _literals(evidence, missing.wanted)[:2]
+    literals = _literals(case, missing.wanted)[:2]
     yield from (Clue(95, place, f"names {missing.wanted!r}, but {why}") for place in literals)
     yield Clue(60, stack[0], f"looks {missing.wanted!r} up" if literals else why)

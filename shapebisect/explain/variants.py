@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from shapebisect.explain import resizing
-from shapebisect.explain.evidence import Change, Evidence
+from shapebisect.explain.case import Case, Change
 from shapebisect.facts import backends, definitions
 from shapebisect.facts.flow import changed_by
 from shapebisect.model.argument import Arg, Call, Ref, Seq, Symbol
@@ -27,7 +27,7 @@ from shapebisect.render.contrast import unfolded
 from shapebisect.render.expressions import spell
 from shapebisect.render.script import render
 
-Variants = Callable[[Evidence, Graph], Iterator[Change]]
+Variants = Callable[[Case, Graph], Iterator[Change]]
 _HIDES = (
     "retain_graph",
     "check_nan",
@@ -54,7 +54,7 @@ def _name(graph: Graph, value: Value | int) -> str:
     return f"`{render(graph).names.get(value if isinstance(value, int) else value.id, 'the tensor')}`"
 
 
-def same_setting(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def same_setting(case: Case, graph: Graph) -> Iterator[Change]:
     contrast = graph.contrast
     if contrast is None:
         return
@@ -72,12 +72,12 @@ def same_setting(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         "compile": "without torch.compile",
     }
     if contrast.kind == "compile":
-        yield from lighter_backend(evidence, graph)
+        yield from lighter_backend(case, graph)
     yield Change(unfolded(graph, control=True), conditions[contrast.kind], contrast.kind, contrast.subject)
 
 
-def corrected_gradient(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    fault, index = graph.by_id[graph.fault], definitions.wrong_gradient(evidence.failure)
+def corrected_gradient(case: Case, graph: Graph) -> Iterator[Change]:
+    fault, index = graph.by_id[graph.fault], definitions.wrong_gradient(case.failure)
     for function in definitions.definitions_in(graph) if index is not None else ():
         from shapebisect.syntax.definitions import with_returned_gradient
 
@@ -92,10 +92,8 @@ def corrected_gradient(evidence: Evidence, graph: Graph) -> Iterator[Change]:
                     yield Change(fixed, f"when backward returns that gradient {how}", "gradient")
 
 
-def completed_gradients(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    for function in (
-        definitions.definitions_in(graph) if definitions.gradient_counts(evidence.failure) else ()
-    ):
+def completed_gradients(case: Case, graph: Graph) -> Iterator[Change]:
+    for function in definitions.definitions_in(graph) if definitions.gradient_counts(case.failure) else ():
         for last in definitions.gradient_statements(function.source, function.name, 0)[-1:]:
             text = ast.get_source_segment(function.source, last) or ""
             returned = (
@@ -110,7 +108,7 @@ def completed_gradients(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             yield Change(fixed, "when backward returns None for each other argument", "gradient")
 
 
-def detached(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def detached(case: Case, graph: Graph) -> Iterator[Change]:
     first = next(
         (at for at, op in enumerate(graph.ops) if op.role == "backward" and op.id != graph.raiser), None
     )
@@ -135,8 +133,8 @@ def detached(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             )
 
 
-def out_of_place(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    for op in (op for op in graph.ops if changed_by(graph, op) and evidence.failure.kind == "exception"):
+def out_of_place(case: Case, graph: Graph) -> Iterator[Change]:
+    for op in (op for op in graph.ops if changed_by(graph, op) and case.failure.kind == "exception"):
         build = graph.build_of(op)
         if op.role == "step":
             later = graph.with_ops([*(it for it in graph.ops if it is not op), op])
@@ -162,15 +160,15 @@ def out_of_place(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             )
 
 
-def without_grad(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    if "leaf Variable" in evidence.message:
+def without_grad(case: Case, graph: Graph) -> Iterator[Change]:
+    if "leaf Variable" in case.message:
         op = graph.by_id[graph.raiser]
         quiet = replace(op, regions=(*op.regions, Call(Symbol("torch.no_grad"))))
         yield Change(graph.with_op(quiet), "under `torch.no_grad()`", "grad mode")
 
 
-def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    is_nan = evidence.failure.kind == "nan"
+def other_values(case: Case, graph: Graph) -> Iterator[Change]:
+    is_nan = case.failure.kind == "nan"
     for op in graph.ops if is_nan else ():
         if -math.inf in op.nodes:
             finite = op.transformed(lambda arg: -1e9 if arg == -math.inf else arg)
@@ -185,7 +183,7 @@ def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             if (
                 fill != ZEROS
                 and value.dtype != "bool"
-                and re.search(r"range|bound|smaller|negative", evidence.message)
+                and re.search(r"range|bound|smaller|negative", case.message)
             ):
                 yield Change(
                     graph.with_value(value.id, fill=ZEROS), f"when {name} is in range", "index", value.id
@@ -199,12 +197,12 @@ def other_values(evidence: Evidence, graph: Graph) -> Iterator[Change]:
                 yield Change(changed, f"when {name} is {number:g}{was}", "value", value.id)
 
 
-def any_values(evidence: Evidence, graph: Graph, odd_only: bool = False) -> Iterator[Change]:
+def any_values(case: Case, graph: Graph, odd_only: bool = False) -> Iterator[Change]:
     # One more random input would change what the others draw.
     can_draw = not any(value.fill in (RAND, RANDN) for value in graph.inputs)
     inputs = [value for value in graph.inputs if not odd_only or value.fill not in (ZEROS, ONES)]
-    for value in inputs if evidence.failure.kind != "mismatch" else ():
-        if evidence.failure.kind == "nan" and is_inexact(value.dtype):
+    for value in inputs if case.failure.kind != "mismatch" else ():
+        if case.failure.kind == "nan" and is_inexact(value.dtype):
             continue  # a gradient of ones would only turn the NaN into an infinity
         fills = {"ones": ONES, "zeros": ZEROS} | (
             {"random numbers": RAND} if is_inexact(value.dtype) and can_draw else {}
@@ -215,7 +213,7 @@ def any_values(evidence: Evidence, graph: Graph, odd_only: bool = False) -> Iter
                 yield Change(changed, f"when {_name(graph, value)} holds {words}", "value", value.id)
 
 
-def separate_arguments(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def separate_arguments(case: Case, graph: Graph) -> Iterator[Change]:
     for op in graph.ops:
         last = op.args[-1] if len(op.args) == 2 and op.form == "method" else None
         if (
@@ -229,9 +227,9 @@ def separate_arguments(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             )
 
 
-def advised_keyword(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def advised_keyword(case: Case, graph: Graph) -> Iterator[Change]:
     """A keyword argument that the error's own message recommends."""
-    message = evidence.failure.message
+    message = case.failure.message
     advice: list[tuple[str, Arg]] = [
         (key, it == "True") for key, it in re.findall(r"(\w+)=(True|False)", message)
     ]
@@ -251,7 +249,7 @@ def other_conventions(graph: Graph) -> Iterator[Change]:
             yield Change(graph.with_op(op.with_keyword(key, value)), condition, "keyword")
 
 
-def plain_attention(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def plain_attention(case: Case, graph: Graph) -> Iterator[Change]:
     kernels = "torch.nn.attention"
     region = Call(Symbol(f"{kernels}.sdpa_kernel"), (Symbol(f"{kernels}.SDPBackend.MATH"),))
     attends = [op for op in graph.ops if op.role != "build" and _ATTENDS.search(graph.short_title(op))]
@@ -262,16 +260,16 @@ def plain_attention(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         )
 
 
-def number_as_tensor(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def number_as_tensor(case: Case, graph: Graph) -> Iterator[Change]:
     op = graph.by_id[graph.raiser]
-    for at, arg in enumerate(op.args) if re.search(r"Tensor.*\b(int|float)\b", evidence.message) else ():
+    for at, arg in enumerate(op.args) if re.search(r"Tensor.*\b(int|float)\b", case.message) else ():
         if type(arg) in (int, float):
             args = (*op.args[:at], Call(Symbol("torch.tensor"), (arg,)), *op.args[at + 1 :])
             yield Change(graph.with_op(replace(op, args=args)), f"when {arg} is given as a tensor", "type")
 
 
-def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    said = re.search(r"(?i)type|float|double|long|half|\bint\b|bool|byte", evidence.message)
+def other_dtype(case: Case, graph: Graph) -> Iterator[Change]:
+    said = re.search(r"(?i)type|float|double|long|half|\bint\b|bool|byte", case.message)
     narrow = [value for value in graph.inputs if value.dtype in ("float16", "bfloat16")]
     if len(narrow) > 1:
         wide = graph.with_values(*(retyped(value, "float32") for value in narrow))
@@ -289,7 +287,7 @@ def other_dtype(evidence: Evidence, graph: Graph) -> Iterator[Change]:
                 )
 
 
-def plain_tensors(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def plain_tensors(case: Case, graph: Graph) -> Iterator[Change]:
     for value in graph.inputs:
         if value.layout != CONTIGUOUS:
             changed = passed_through(graph, value.id, graph.users[value.id][0], "contiguous")
@@ -307,7 +305,7 @@ def plain_tensors(evidence: Evidence, graph: Graph) -> Iterator[Change]:
         yield Change(changed, f"on cpu; it fails on {on_device[0].device}", "device", on_device[0].id)
 
 
-def lighter_backend(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def lighter_backend(case: Case, graph: Graph) -> Iterator[Change]:
     for op in graph.ops:
         backend = backends.backend_of(graph, op)
         lighter = (
@@ -317,7 +315,7 @@ def lighter_backend(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             yield Change(backends.with_backend(graph, op, other), f'with `backend="{other}"`', "backend")
 
 
-def default_settings(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def default_settings(case: Case, graph: Graph) -> Iterator[Change]:
     for region in regions_of(graph):
         yield Change(without_region(graph, region), f"without `{spell(region)}`", "region")
     for op in (op for op in graph.ops if op.role != "check"):
@@ -332,12 +330,12 @@ def default_settings(evidence: Evidence, graph: Graph) -> Iterator[Change]:
             yield Change(graph.with_ops(it for it in graph.ops if it is not op), "without the hook", "hook")
 
 
-def moved_grad(evidence: Evidence, graph: Graph) -> Iterator[Change]:
+def moved_grad(case: Case, graph: Graph) -> Iterator[Change]:
     floats = [value for value in graph.inputs if is_inexact(value.dtype)]
     for value in floats:
         name = _name(graph, value)
         toggled = graph.with_value(value.id, requires_grad=not value.requires_grad)
-        if value.requires_grad or "grad" in evidence.message:
+        if value.requires_grad or "grad" in case.message:
             yield Change(
                 toggled,
                 f"when {name} {'does not require' if value.requires_grad else 'requires'} grad",
@@ -349,8 +347,8 @@ def moved_grad(evidence: Evidence, graph: Graph) -> Iterator[Change]:
                 yield Change(moved, f"when {_name(graph, other)} requires grad in place of {name}", "grad")
 
 
-def nearest_name(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    missing = evidence.capture.missing
+def nearest_name(case: Case, graph: Graph) -> Iterator[Change]:
+    missing = case.capture.missing
     if missing is not None and missing.nearest:
         op: Op = graph.by_id[graph.raiser].transformed(
             lambda arg: missing.nearest if arg == missing.wanted else arg
@@ -380,16 +378,16 @@ _SIZES: tuple[Variants, ...] = (resizing.equal_sizes, resizing.other_sizes, resi
 _SETTINGS: tuple[Variants, ...] = (plain_attention, other_dtype, default_settings)
 
 
-def changes_to(evidence: Evidence, graph: Graph) -> Iterator[Change]:
-    if graph.contrast is None and evidence.failure.kind == "mismatch":
+def changes_to(case: Case, graph: Graph) -> Iterator[Change]:
+    if graph.contrast is None and case.failure.kind == "mismatch":
         # Two formulas agree by chance on many inputs, so other sizes or values would show nothing.
-        yield from plain_tensors(evidence, graph)
+        yield from plain_tensors(case, graph)
         yield from other_conventions(graph)
-        yield from moved_grad(evidence, graph) if evidence.failure.error == "GradcheckError" else ()
+        yield from moved_grad(case, graph) if case.failure.error == "GradcheckError" else ()
         return
     # With a square weight, a transposed gradient has the right shape, and is still wrong.
-    sized = () if evidence.in_backward and definitions.definitions_in(graph) else _SIZES
-    about_sizes = evidence.numbers and re.search(r"(?i)size|shape|dim|channel", evidence.message)
+    sized = () if case.in_backward and definitions.definitions_in(graph) else _SIZES
+    about_sizes = case.numbers and re.search(r"(?i)size|shape|dim|channel", case.message)
     middle = (*sized, *_SETTINGS) if about_sizes else (*_SETTINGS, *sized)
     for family in (*_AIMED, *middle, moved_grad, any_values):
-        yield from family(evidence, graph)
+        yield from family(case, graph)

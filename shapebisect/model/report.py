@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from shapebisect.model.edit import Edit, Evidence, Trail
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.outcome import Program
 
@@ -13,6 +14,10 @@ Status = Literal["reduced", "partial", "unreduced", "passed"]
 class Line:
     place: Place
     why: str
+    code: str = ""
+    """That of the diagnosis which names it."""
+    evidence: Evidence = "observed"
+    edit: Edit | None = None
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,10 @@ class Blame:
     party: str = "unclear"
     """`user`, `torch`, `unclear`, or the import name of a package."""
     reason: str = ""
+
+    @property
+    def is_library(self) -> bool:
+        return self.party not in ("user", "unclear")
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,9 @@ class Report:
     passing: Variant | None = None
     blame: Blame = Blame()
     lines: tuple[Line, ...] = ()
+    proposals: tuple[Line, ...] = ()
+    """Every line for which there is an edit, best first. A line with several edits comes several times."""
+    trail: Trail | None = None
     findings: tuple[str, ...] = ()
     op: str = ""
     """The op at fault, as a maintainer would search for it: `torch.nn.HuberLoss`."""

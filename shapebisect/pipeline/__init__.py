@@ -1,6 +1,7 @@
 """record → reduce → verify → explain → report."""
 
 from dataclasses import replace
+from functools import partial
 
 from shapebisect.explain import explained
 from shapebisect.model.launch import Launch
@@ -41,5 +42,6 @@ def _report(job: Job) -> Report:
 
 def _explained(job: Job) -> Report:
     with surviving(job, "explaining"):
-        return explained(job.report(), job.evidence(), job.trials_for_explaining() if job.best else None)
+        guard = partial(surviving, job, "explaining")
+        return explained(job.report(), job.case(), job.trials_for_explaining(), guard)
     return job.report()

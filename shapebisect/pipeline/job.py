@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from shapebisect.explain import Evidence, explained
+from shapebisect.explain import Case, explained
 from shapebisect.facts.definitions import definitions_in
 from shapebisect.model.capture import Capture
 from shapebisect.model.environment import Environment
@@ -163,11 +163,9 @@ class Job:
             size = len(best.graph.ops if best.graph else best.program.source.splitlines())
             self.observer.progress(left=f"{size} {'op' if best.graph else 'line'}{'s' * (size != 1)}")
 
-    def evidence(self) -> Evidence:
+    def case(self) -> Case:
         assert self.capture is not None
-        return (
-            Evidence(self.capture, self.best.graph, self.best.lines) if self.best else Evidence(self.capture)
-        )
+        return Case(self.capture, self.best.graph, self.best.lines) if self.best else Case(self.capture)
 
     def report(self) -> Report:
         assert self.capture is not None
@@ -202,9 +200,7 @@ class Job:
         if self.capture is None:
             return Result(Report("unreduced"), interrupted=True)
         self.reason = "it was interrupted" + (", and the repro is not verified" if self.best else "")
-        return replace(
-            self.finish(explained(self.report(), self.evidence(), None), hurry=True), interrupted=True
-        )
+        return replace(self.finish(explained(self.report(), self.case(), None), hurry=True), interrupted=True)
 
     def finish(self, report: Report, hurry: bool = False) -> Result:
         capture, trials, graph = self.capture, self.trials, self.best.graph if self.best else None

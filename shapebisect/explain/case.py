@@ -1,16 +1,18 @@
-"""All that the rules may reason from: the full-size run, the reduced repro, and the change that cured it."""
+"""All that a diagnosis may reason from: the full-size run, the reduced repro, and a way to run more."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from shapebisect.facts.flow import opened, writers_after
+from shapebisect.facts.symptoms import Symptoms
 from shapebisect.model.capture import Capture, Trace
-from shapebisect.model.failure import Failure, Place, headline
+from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op
+from shapebisect.model.outcome import Program
 from shapebisect.model.value import Shape, Value
+from shapebisect.reduce.trials import Trials
 
 _NO_TRACE = Trace(Graph((), {}))
 
@@ -36,11 +38,14 @@ class Clue(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Case:
     capture: Capture
     reduced: Graph | None = None
     kept_lines: Mapping[int, Place] = field(default_factory=dict)
     """The user's lines that survive in a reduced source, by their line in it."""
+    repro: Program | None = None
+    trials: Trials | None = None
+    """None when nothing more may be run."""
     cure: Change | None = None
     edited: tuple[Place, str] | None = None
     """The kept line whose change makes a reduced source pass, and the words that complete "Passes ..."."""
@@ -54,8 +59,13 @@ class Evidence:
         return self.capture.trace or _NO_TRACE
 
     @cached_property
+    def symptoms(self) -> Symptoms:
+        """For compiled code that fails in eager mode too: those of that plainer error."""
+        return Symptoms(self.trace.eager_error[1] if self.trace.eager_error else self.failure.message)
+
+    @property
     def message(self) -> str:
-        return headline(self.trace.eager_error[1] if self.trace.eager_error else self.failure.message)
+        return self.symptoms.headline
 
     @cached_property
     def graph(self) -> Graph:
@@ -106,7 +116,7 @@ class Evidence:
 
     @cached_property
     def numbers(self) -> set[int]:
-        return {int(number) for number in re.findall(r"(?<![\d.])\d+(?![\d.]\d)", self.message)}
+        return self.symptoms.numbers
 
     def name(self, value: Value, otherwise: str = "a tensor") -> str:
         return f"`{value.label}`" if value.label else otherwise

@@ -1,0 +1,1 @@
+"""One kind of failure a file. Each file here is found and imported by `all_causes`."""

@@ -1,0 +1,239 @@
+"""What an error's message says. Nothing else reads one: when PyTorch rewords a message, mend it here."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from shapebisect.model.failure import headline
+from shapebisect.model.value import Shape
+
+_REFUSAL = (
+    r"too large|too big|cannot exceed|not (yet )?implemented|Could not run '|does not currently support"
+    r"|not yet supported"
+)
+_ORDINARY_DTYPE = r"not implemented for '?(Bool|Byte|Char|Short|Int|Long|Float|Double)\b"
+_FROM_A_BACKEND = (
+    r"MKL|DFTI|DNNL|could not (create|execute) a primitive|CUFFT_|illegal memory access|map::at|vector::"
+    r"|_STATUS_(INTERNAL|EXECUTION|BAD_PARAM|NOT_SUPPORTED)|invalid configuration argument|bad_optional"
+    r"|[Pp]lease (report|file|open) (a|an) (bug|issue)"
+)
+
+
+@dataclass(frozen=True)
+class ShapeClash:
+    """An entry of a state dict that the model holds in another shape."""
+
+    key: str
+    saved: Shape
+    built: Shape
+
+
+@dataclass(frozen=True)
+class Symptoms:
+    message: str
+
+    @cached_property
+    def headline(self) -> str:
+        return headline(self.message)
+
+    def _says(self, pattern: str) -> bool:
+        return re.search(pattern, self.headline) is not None
+
+    def _quotes(self, pattern: str) -> str:
+        found = re.search(pattern, self.headline)
+        return found[1] if found else ""
+
+    # Sizes, types and values
+
+    @cached_property
+    def numbers(self) -> set[int]:
+        return {int(number) for number in re.findall(r"(?<![\d.])\d+(?![\d.]\d)", self.headline)}
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        """Each list of sizes that is spelled out, such as `[8, 3]`."""
+        return [_shape(text) for text in re.findall(r"\[([\d, ]*)\]", self.headline)]
+
+    @property
+    def is_about_sizes(self) -> bool:
+        return bool(self.numbers) and self._says(r"(?i)size|shape|dim|channel")
+
+    @property
+    def is_about_dtypes(self) -> bool:
+        return self._says(r"(?i)type|float|double|long|half|\bint\b|bool|byte")
+
+    @property
+    def is_about_range(self) -> bool:
+        return self._says(r"range|bound|smaller|negative")
+
+    @property
+    def is_about_values(self) -> bool:
+        return self._says(r"(?i)zero|singular|positive|distribution|greater than|constraint|full rank")
+
+    @property
+    def is_about_devices(self) -> bool:
+        return self._says(r"same device|on the expected device|weight type \(.*\) should be the same")
+
+    @property
+    def wants_tensor_for_number(self) -> bool:
+        return self._says(r"Tensor.*\b(int|float)\b")
+
+    @property
+    def advised_keywords(self) -> list[tuple[str, bool | str]]:
+        """The keyword arguments that the message recommends."""
+        flags = re.findall(r"(\w+)=(True|False)", self.message)
+        words = re.findall(r"'(\w+)' (\w+) flag", self.message)
+        return [*((key, value == "True") for key, value in flags), *((key, value) for value, key in words)]
+
+    # Autograd
+
+    @property
+    def is_about_grad(self) -> bool:
+        return self._says("grad")
+
+    @property
+    def saved_tensor_changed(self) -> bool:
+        return self._says("modified by an inplace operation")
+
+    @property
+    def leaf_changed(self) -> bool:
+        return self._says("leaf Variable that requires grad")
+
+    @property
+    def graph_freed(self) -> bool:
+        return self._says("through the graph a second time")
+
+    @property
+    def has_no_graph(self) -> bool:
+        return self._says("does not require grad")
+
+    @property
+    def needs_scalar(self) -> bool:
+        return self._says("only for scalar outputs")
+
+    @property
+    def needs_detach(self) -> bool:
+        return self._says(r"Can't call numpy\(\) on Tensor that requires grad")
+
+    @property
+    def input_unused(self) -> bool:
+        return self._says("not have been used in the graph")
+
+    @property
+    def made_in_inference_mode(self) -> bool:
+        return self._says("Inference tensors cannot be saved|update to inference tensor outside")
+
+    @property
+    def anomaly_detected(self) -> bool:
+        return self._says("returned nan values")
+
+    @property
+    def kernel_without_derivative(self) -> str:
+        return self._quotes(r"derivative for '?(?:aten::)?(\w+)'? is not implemented")
+
+    @property
+    def gradient_shapes(self) -> tuple[Shape, Shape] | None:
+        """The shape of a gradient that a backward returned, and the shape that it must have."""
+        found = re.search(r"got \[(.*?)\] but expected shape compatible with \[(.*?)\]", self.headline)
+        return (_shape(found[1]), _shape(found[2])) if found else None
+
+    @property
+    def gradchecked_input(self) -> int | None:
+        number = self._quotes(r"with respect to input (\d+)")
+        return int(number) if number else None
+
+    # Optimizers and state dicts
+
+    @property
+    def has_no_parameters(self) -> bool:
+        return self._says("optimizer got an empty parameter list")
+
+    @property
+    def optimizes_non_leaf(self) -> bool:
+        return self._says("can't optimize a non-leaf Tensor")
+
+    @property
+    def missing_keys(self) -> list[str]:
+        return self._keys("Missing")
+
+    @property
+    def unexpected_keys(self) -> list[str]:
+        return self._keys("Unexpected")
+
+    def _keys(self, kind: str) -> list[str]:
+        listed = re.search(rf"{kind} key\(s\) in state_dict: (.*)", self.message)
+        return re.findall(r'"([^"]*)"', listed[1]) if listed else []
+
+    @property
+    def shape_clashes(self) -> list[ShapeClash]:
+        pattern = r"size mismatch for (\S+): .*?Size\(\[(.*?)\]\).*?Size\(\[(.*?)\]\)"
+        found = re.findall(pattern, self.message)
+        return [ShapeClash(key, _shape(saved), _shape(built)) for key, saved, built in found]
+
+    @property
+    def loading_into(self) -> str:
+        """The class of the module whose `load_state_dict` failed."""
+        return self._quotes(r"in loading state_dict for (\w+)")
+
+    # Python
+
+    @property
+    def absent_module(self) -> str:
+        return self._quotes(r"\ANo module named '([^'.]+)'\Z")
+
+    @property
+    def attribute_of_none(self) -> str:
+        return self._quotes(r"\A'NoneType' object has no attribute '(\w+)'")
+
+    @property
+    def mentions_none(self) -> bool:
+        return self._says("NoneType")
+
+    @property
+    def module_not_initialised(self) -> bool:
+        return self._says(r"before Module\.__init__\(\) call")
+
+    @property
+    def class_without_forward(self) -> str:
+        return self._quotes(r'Module \[(\w+)\] is missing the required "forward" function')
+
+    # Libraries
+
+    @property
+    def is_internal_assert(self) -> bool:
+        return self._says("INTERNAL ASSERT FAILED")
+
+    @property
+    def leaked_from_backend(self) -> bool:
+        return self._says(_FROM_A_BACKEND)
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the op turns down an input that is valid. An integer where a float belongs is not."""
+        return self._says(_REFUSAL) and not self._says(_ORDINARY_DTYPE)
+
+    @property
+    def lacks_complex_kernel(self) -> bool:
+        return self._says(r"not implemented for '?Complex")
+
+    @property
+    def is_unsupported(self) -> bool:
+        return self._says(r"(?i)not support|unsupported")
+
+    @property
+    def is_out_of_memory(self) -> bool:
+        return self._says("out of memory|can't allocate memory")
+
+    @property
+    def is_from_torchscript(self) -> bool:
+        return "TorchScript" in self.message
+
+    @property
+    def compiled_frames(self) -> list[tuple[str, int]]:
+        """The files and lines that a compiler was reading, outermost first. No traceback holds them."""
+        text = self.message if self.is_from_torchscript else self.message.partition("from user code:")[2]
+        return [(file, int(line)) for file, line in re.findall(r'File "(.*)", line (\d+), in ', text)]
+
+
+def _shape(text: str) -> Shape:
+    return tuple(int(size) for size in re.findall(r"\d+", text))
