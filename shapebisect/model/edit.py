@@ -12,7 +12,7 @@ STRONGEST_FIRST: tuple[Evidence, ...] = ("proved", "replayed", "observed", "gues
 
 @dataclass(frozen=True)
 class Edit:
-    """Whole lines of one file or cell, and what they become. Each ends in a bare newline, but for the last."""
+    """Whole lines of one file or cell, and what they become. Only a bare newline divides lines."""
 
     place: Place
     """The line on which the change lies."""

@@ -1,7 +1,7 @@
 """How a program failed, and what it means to fail the same way."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from shapebisect.model.outcome import Outcome
@@ -19,6 +19,8 @@ class Place:
     cell: int | None = None
     text: str = ""
     function: str = ""
+    span: tuple[int, int, int, int] | None = field(default=None, compare=False)
+    """The expression that was running, as `ast` counts: its first line and column, then its last."""
 
     @property
     def source_key(self) -> str:

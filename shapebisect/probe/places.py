@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import glob
+import itertools
 import json
 import os
 import sys
@@ -161,8 +162,19 @@ class Places(dict):  # type: ignore[type-arg]
             "function": code.co_name,
         }
 
+    def place_at(self, site: Site) -> dict[str, Any]:
+        """With the span of the expression that was running, which Python knows from 3.11."""
+        code, offset = site
+        place = self.place(code, line_of(site))
+        if hasattr(code, "co_positions"):
+            first, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
+            if first is not None and last is not None and start is not None:
+                shift = self.source_of(code)[1]
+                place["span"] = [first + shift, start, last + shift, end]
+        return place
+
     def user_stack(self, sites: list[Site]) -> list[dict[str, Any]]:
-        return [self.place(site[0], line_of(site)) for site in sites if self[site[0].co_filename] == USER]
+        return [self.place_at(site) for site in sites if self[site[0].co_filename] == USER]
 
     def sites(self, frame: FrameType | None) -> list[Site]:
         """The nearest frame outside torch, then the user's frames, innermost first."""

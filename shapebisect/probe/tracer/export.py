@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..places import LIBRARY, USER, Places, line_of
+from ..places import LIBRARY, USER, Places
 from .records import Body, Construct, Named, Op, Opaque, Statement, Value, inputs_of, values_in
 from .spelling import importable_name, package_of, spell, stored_names
 
@@ -76,7 +76,7 @@ class Exporter:
                 key = (id(site[0]), site[1])
                 if key not in self._place_numbers:
                     self._place_numbers[key] = len(self.place_list)
-                    self.place_list.append(self.places.place(site[0], line_of(site)))
+                    self.place_list.append(self.places.place_at(site))
                 numbers.append(self._place_numbers[key])
         return numbers
 

@@ -15,6 +15,7 @@ from ..places import USER, Places
 from .patches import Patches
 from .recorder import Recorder, is_compiling, pop_mode, push_mode
 from .records import Construct, Notes, Op, Opaque, Value
+from .variables import Variables
 
 CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Identity)
 HAVE_FAST_PATHS = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder, nn.Transformer)
@@ -76,6 +77,8 @@ class Layers:
     def __init__(self, recorder: Recorder, patches: Patches, places: Places) -> None:
         self.recorder = recorder
         self.places = places
+        self.variables = Variables(recorder, places)
+        recorder.on_size_read = self.variables.note_size_read
         self.opened = 0
         """While this is positive, the ops inside layers are recorded, with their weights as inputs."""
         self.special = Notes()
@@ -92,6 +95,9 @@ class Layers:
     def _building(self, initialise: Any) -> Any:
         def __init__(module: Any, *args: Any, **kwargs: Any) -> None:
             initialise(module, *args, **kwargs)
+            if not is_compiling():
+                with self.recorder.switched(False):
+                    self.variables.note_construction(module, sys._getframe(1))
             if not is_compiling() and not isinstance(module, CONTAINERS) and self._is_installed(type(module)):
                 call = constructor_call(module)
                 if call is not None:
@@ -121,10 +127,13 @@ class Layers:
             if is_compiling() or not recorder.is_on():
                 return call(module, *args, **kwargs)
             pop_mode()
+            noted = None
             try:
                 value = self.closed(module)
                 if value is not None:
                     return recorder.run(call.__get__(module), "layer", value, args, kwargs)
+                if not recorder.dozing:
+                    noted = self.variables.note_call(module, args, kwargs, sys._getframe(1))
             finally:
                 push_mode(recorder.mode)
             if not self._depth and self._models.get(module) is None:
@@ -132,11 +141,15 @@ class Layers:
             special = self.special.get(module)
             self._depth += 1
             try:
-                return (
+                result = (
                     special(call.__get__(module), args, kwargs) if special else call(module, *args, **kwargs)
                 )
             finally:
                 self._depth -= 1
+            if noted is not None:
+                with recorder.switched(False):
+                    self.variables.note_return(noted, result)
+            return result
 
         return __call__
 
@@ -151,6 +164,14 @@ class Layers:
         inspector = self.recorder.inspector
         opened = self.opened or (inspector is not None and inspector.opens_layers)
         return None if opened and not isinstance(module, HAVE_FAST_PATHS) else value
+
+    def known(self, module: Any) -> tuple[Op | None, Value | None]:
+        """The call that built a module of an installed class, and its value if it has run as one op."""
+        return self._recipes.get(module), self._values.get(module)
+
+    def values(self) -> list[Value]:
+        """Of all the layers that have run as one op."""
+        return [value for value in map(self._values.get, self._values.things()) if value is not _OPEN]
 
     def _is_plain_layer(self, module: Any) -> bool:
         recipe = self._recipes.get(module)

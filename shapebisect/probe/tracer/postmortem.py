@@ -82,6 +82,7 @@ class PostMortem:
             item_forms=item_forms(self.frames) if fetching else [],
             recomputing=recomputing and recomputing.scope,
             largest=self._largest_tensors(),
+            python=self.tracer.layers.variables.export(self.out, self.tracer.layers, self.frames),
             recorded=self.recorder.recorded,
             dozed=self.recorder.dozing,
             overflowed=overflowed,

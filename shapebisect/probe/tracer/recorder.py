@@ -36,6 +36,7 @@ ASSIGNMENTS = frozenset({"__setitem__", "__set__"})
 AUGMENTED = frozenset(name for name in dir(Tensor) if name[:3] == "__i" and f"__{name[3:]}" in dir(Tensor))
 EFFECTS = ASSIGNMENTS | {"retain_grad"}
 VERDICTS = frozenset({"allclose", "equal", "__bool__"})
+SIZE_READS = frozenset({"size", "__len__", "numel"})
 SOURCES = frozenset({"tensor", "as_tensor", "asarray", "from_numpy", "new_tensor"})
 BACKWARDS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 
@@ -76,6 +77,7 @@ class Recorder:
         self.last_tick = 0
         """Where an earlier run died too badly to be captured; this one is captured just before."""
         self.on_last_tick: Callable[[], None] = lambda: None
+        self.on_size_read: Callable[[Tensor, Any], None] = lambda tensor, frame: None
         self.recorded = 0
         self.step = 1
         self.scope = 0
@@ -137,6 +139,8 @@ class Recorder:
             elif name in VERDICTS:
                 self.verdict = self.begin(form, target, args, kwargs, sys._getframe(1))
                 self.verdict.result = result
+            elif name in SIZE_READS or (name == "__get__" and type(result) is torch.Size):
+                self.on_size_read(args[0], sys._getframe(1))
         except Exception:  # an op that cannot be recorded leaves an input; the user's run must not fail on it
             if DEBUG:
                 raise
