@@ -24,7 +24,7 @@ def read_result(name: str, exit_code: int, folder: Path, log: Path) -> Result:
     result = Result(name, "error", output=_tail(log))
     try:
         return _with_report(result, json.loads((folder / "report.json").read_bytes()), folder)
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     if exit_code == ExitCode.BAD_INPUT and "shapebisect: " in result.output:
         said = result.output.rpartition("shapebisect: ")[2]

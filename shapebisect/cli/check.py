@@ -1,6 +1,7 @@
 """`shapebisect check`. git takes any exit code but 0 and 125 for a bad commit, so no mistake may give one."""
 
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,10 +45,13 @@ def check(
         if subject.failure is None:
             raise UserError(f"{result} is not a result folder, so the failure to look for is not known")
         outcome = run_fresh(find_python(python), subject.program, timeout or subject.default_timeout)
+        row = Row("", "", outcome)
+        verdict = row.verdict(subject.failure)
     except (UserError, OSError) as error:
         print(one_line(f"shapebisect: {error}"), file=sys.stderr)
         raise typer.Exit(SKIP) from None
-    row = Row("", "", outcome)
-    verdict = row.verdict(subject.failure)
+    except Exception:  # a fault of ours says nothing of the commit either
+        traceback.print_exc()
+        raise typer.Exit(SKIP) from None
     print(": ".join(filter(None, [verdict.value, row.detail])))
     raise typer.Exit({Verdict.PASSES: GOOD, Verdict.SAME: BAD}.get(verdict, SKIP))

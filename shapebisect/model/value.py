@@ -37,6 +37,10 @@ def can_hold_data(dtype: str) -> bool:
     return dtype in _CODES
 
 
+def item_bytes(dtype: str) -> int:
+    return struct.calcsize(f"<{_CODES[dtype]}")
+
+
 def unpack(data: bytes, dtype: str) -> list[Number]:
     code = _CODES[dtype][0]
     flat = struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)
@@ -100,8 +104,8 @@ CONTIGUOUS = Layout()
 
 @dataclass(frozen=True)
 class Range:
-    low: float
-    high: float
+    low: int | float
+    high: int | float
     nans: int = 0
     infinities: int = 0
 

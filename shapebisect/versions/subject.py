@@ -3,16 +3,16 @@
 import json
 import re
 import tokenize
-import typing
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapebisect.model.errors import UserError
-from shapebisect.model.failure import Failure, Kind
+from shapebisect.model.failure import Failure
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.report.markdown import printable
 from shapebisect.report.redact import Redactor
+from shapebisect.target.validation import build
 
 _SECONDS = 300.0
 _SECONDS_FOR_A_HANG = 60.0
@@ -62,7 +62,7 @@ def _result(folder: Path) -> Subject:
 
 
 def _script(script: Path) -> Subject:
-    if script.suffix == ".ipynb":
+    if script.suffix.lower() == ".ipynb":
         raise UserError(f"{script} is a notebook: reduce it first, and name the result folder")
     source = _source(script)
     # Only the files that it names: beside a script, `data/` may be a whole data set.
@@ -86,12 +86,9 @@ def _contents(folder: Path, files: Iterable[Path]) -> tuple[tuple[str, bytes], .
 
 def _failure(report: Path) -> Failure:
     try:
-        data = json.loads(report.read_text("utf-8-sig"))
+        data = json.loads(report.read_bytes())
         if data["schema"] != 1:
             raise UserError(f"{report} is of another format than this shapebisect reads: upgrade it")
-        failure = data["failure"]
-        if failure["kind"] not in typing.get_args(Kind):
-            raise ValueError(failure["kind"])
-        return Failure(failure["kind"], failure["phase"], str(failure["error"]), str(failure["message"]))
-    except (KeyError, TypeError, ValueError) as error:
+        return build(Failure, data["failure"])
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise UserError(f"{report} is damaged, or names no failure") from error

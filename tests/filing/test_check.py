@@ -52,7 +52,8 @@ def test_no_mistake_marks_a_commit_as_bad(tool, result_folder):
     folder = result_folder("pass")
     mistakes = [[], [folder, "--typo"], [folder / "repro.py"], [folder, "--python", "no-such-python"]]
     assert [tool("check", *args).returncode for args in mistakes] == [125] * len(mistakes)
-    for torn in ('{"schema": 1, "fail', '{"schema": 2}', '{"schema": 1, "failure": null}'):
+    mistyped = '{"schema": 1, "failure": {"kind": "nan", "phase": "forward", "error": "E", "message": []}}'
+    for torn in ('{"schema": 1, "fail', '{"schema": 2}', '{"schema": 1}', mistyped, "[" * 100_000):
         (folder / "report.json").write_text(torn)
         done = tool("check", folder)
         assert (done.returncode, done.stderr.count("\n")) == (125, 1)
