@@ -22,6 +22,7 @@ else:
 
 MAGIC = b"shapebisect capture\n"
 FORMAT = 1
+WRITES_FILE = "writes.json"
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,17 @@ class Plan:
         given = json.loads(text)
         rerun = given.pop("rerun")
         return cls(**given, rerun=Rerun(**rerun) if rerun else None)
+
+
+class Writes(TypedDict):
+    """What the program has written so far, as Linux counts it. The probe keeps it in `WRITES_FILE`."""
+
+    sent: int
+    """Bytes given to `write`, those for pipes and terminals too."""
+    stored: int
+    """Bytes that went to disks, in whole pages."""
+    open: list[str]
+    """The files that are open for writing."""
 
 
 class CandidateJob(TypedDict):
@@ -136,7 +148,6 @@ class _Header(TypedDict):
     entry: str
     sources: dict[str, str]
     roots: list[str]
-    written: list[str]
 
 
 class Header(_Header, total=False):

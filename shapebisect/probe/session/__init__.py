@@ -87,7 +87,6 @@ class Session:
         self.ended = False
         self.beats = 0
         """Progress that is no tensor op, such as the end of a cell."""
-        self._written: set[str] = set()
         self._logged: Logged | None = None
         self._noted: collections.Counter[object] = collections.Counter()
         self._saved: set[object] = set()
@@ -100,8 +99,8 @@ class Session:
             crashes.leave_no_core()
             collector.spare_torch()
             if not self.child:
+                writes.start(self.plan.folder)
                 randomness.remember(self.plan.folder, self.plan.rerun is not None)
-                self._written = writes.watch()
         when_imported("torch", self._trace)
         children.follow(self.plan, self._forked, lambda: not self.ended)
         self.watch_for_crashes()
@@ -319,7 +318,8 @@ class Session:
         try:
             header, blobs = self._describe(failure, frames, error, facts)
             path = self._capture_path()
-            capture_file.write(path, header, blobs)
+            with writes.uncounted():
+                capture_file.write(path, header, blobs)
             self.captures += 1
             if standalone:
                 _say(f"wrote {self.places.relative(path)}")
@@ -381,5 +381,4 @@ class Session:
         header["entry"] = self.places.relative(main) if main and PROBE_FOLDER not in main else ""
         header["sources"] = self.places.sources()
         header["roots"] = [self.places.cwd, *self.places.roots]
-        header["written"] = sorted(self._written)
         return header, blobs

@@ -9,13 +9,14 @@ import random
 from typing import Any, Callable
 
 from ..imports import when_imported
+from . import writes
 
 
 def remember(folder: str, repeat: bool) -> None:
     def keep(name: str, get: Callable[[], Any], put: Callable[[Any], None]) -> None:
         path = os.path.join(folder, name + ".rng")
         # On a full disk the run cannot be repeated, but it must still run.
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError), writes.uncounted():
             if repeat and os.path.exists(path):
                 with open(path) as file:
                     put(json.load(file))

@@ -1,64 +1,79 @@
-"""Notes the files that a run writes, since a second run would write them again.
-
-An audit hook would be simpler, but it fires for every frame that the tracer looks at.
-"""
+"""Asks Linux how much the run has written, by any means, since a second run would write it again."""
 
 from __future__ import annotations
 
-import builtins
-import functools
-import io
+import atexit
+import contextlib
+import glob
+import json
 import os
-from typing import Any
+import sys
+from typing import Iterator
 
-from ..imports import when_imported
+from ..protocol import WRITES_FILE, Writes
 
-MOST = 200
-
-
-class _Noting:
-    """An object and not a function, so that, like a builtin, it does not bind as a method."""
-
-    def __init__(self, home: str, function: Any, note: Any) -> None:
-        functools.update_wrapper(self, function)
-        self._home, self._function, self._note = home, function, note
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._note(*args, **kwargs)
-        return self._function(*args, **kwargs)
-
-    def __reduce__(self) -> Any:
-        return getattr, (_Module(self._home), self._function.__name__)
+_meter: _Meter | None = None
 
 
-class _Module:
-    """Pickles as the module of this name, so that a pickled `open` loads without the probe."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __reduce__(self) -> Any:
-        return __import__, (self._name,)
+def _counts(whose: str) -> tuple[int, int]:
+    """Bytes given to `write`, and bytes that went to disks, less those of files that were deleted again."""
+    with open(f"/proc/{whose}/io") as file:
+        counts = {name: int(count) for name, count in (line.split(":") for line in file)}
+    return counts["wchar"], counts["write_bytes"] - counts["cancelled_write_bytes"]
 
 
-def watch() -> set[str]:
-    written: set[str] = set()
+def _open_for_writing() -> list[str]:
+    """What still lies in such a file's buffer is in no count yet."""
+    paths = []
+    for link in glob.glob("/proc/self/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.lstat(link).st_mode & 0o200 and os.path.isfile(link):
+                paths.append(os.readlink(link))
+    return paths
 
-    def note(path: Any) -> None:
-        if isinstance(path, (str, os.PathLike)) and len(written) < MOST:
-            written.add(os.path.abspath(os.fsdecode(path)))
 
-    def opening(file: Any = None, mode: Any = "r", *args: Any, **kwargs: Any) -> None:
-        if set(str(mode)) & set("wax+"):
-            note(file)
+class _Meter:
+    def __init__(self, folder: str) -> None:
+        self.path = os.path.join(folder, WRITES_FILE)
+        self.pid = os.getpid()
+        self.sent, self.stored = _counts("self")
 
-    def saving(obj: Any = None, f: Any = None, *args: Any, **kwargs: Any) -> None:
-        note(f)
+    def report(self) -> None:
+        sent, stored = _counts("self")
+        writes = Writes(sent=sent - self.sent, stored=stored - self.stored, open=_open_for_writing())
+        with open(self.path, "w", encoding="utf-8") as file:
+            json.dump(writes, file)
 
-    def patch_torch(torch: Any) -> None:
-        if hasattr(torch, "save"):
-            torch.save = _Noting("torch", torch.save, saving)
 
-    builtins.open = io.open = _Noting("io", io.open, opening)
-    when_imported("torch", patch_torch)
-    return written
+def start(folder: str) -> None:
+    global _meter
+    with contextlib.suppress(OSError, KeyError, ValueError):  # the tool takes no report for doubt
+        _counts("thread-self")
+        _meter = _Meter(folder)
+        # Python's own caching of modules would hide a small write of the program's.
+        sys.dont_write_bytecode = True
+        atexit.register(_report)
+
+
+def _report() -> None:
+    with uncounted():
+        pass
+
+
+@contextlib.contextmanager
+def uncounted() -> Iterator[None]:
+    """For the probe's own files. It reports the count so far first, in case the process is about to die."""
+    meter = _meter if _meter is not None and _meter.pid == os.getpid() else None
+    before = None
+    if meter is not None:
+        with contextlib.suppress(OSError):
+            before = _counts("thread-self")
+            meter.report()
+    try:
+        yield
+    finally:
+        if meter is not None and before is not None:
+            with contextlib.suppress(OSError):
+                after = _counts("thread-self")
+                meter.sent += after[0] - before[0]
+                meter.stored += after[1] - before[1]
