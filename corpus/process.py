@@ -53,7 +53,7 @@ def run(command: Sequence[str | Path], cwd: Path, setup: Setup) -> Run:
         process = psutil.Popen(
             ["/bin/sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *map(str, command)],
             cwd=cwd,
-            env={**os.environ, **setup.env},
+            env={**os.environ, "SHAPEBISECT_DEBUG": "1", **setup.env},  # the tool's own errors are raised
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from functools import cache
@@ -7,6 +8,8 @@ import pytest
 
 from shapebisect.target.run.runner import open_runner
 from tests.lab import Lab
+
+os.environ["SHAPEBISECT_DEBUG"] = "1"  # an error of the tool's own fails the test, in any process
 
 
 @cache

@@ -4,14 +4,13 @@ The recorded run and the proof happen in forks of one warm interpreter that all 
 fresh interpreter can show is in tests/behaviour and tests/test_cases.py.
 """
 
-import contextlib
+import functools
 import itertools
 import sys
 import textwrap
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 from shapebisect import pipeline
 from shapebisect.model.launch import Launch
@@ -19,8 +18,8 @@ from shapebisect.model.outcome import Program
 from shapebisect.probe.protocol import Plan
 from shapebisect.report.folder import ResultFolder
 from shapebisect.target.capture_file import read_capture
+from shapebisect.target.environment import start_environment
 from shapebisect.target.interpreter import PROBE
-from shapebisect.target.record import Recorder
 
 PRELUDE = "import torch; from torch import nn; import torch.nn.functional as F; torch.manual_seed(0)\n"
 
@@ -47,8 +46,8 @@ class Lab:
             import os, runpy
             {"import torch._dynamo" * any(word in self.source for word in ("optim.", "compile"))}
             os.chdir({str(self.folder)!r})
-            os.environ["SHAPEBISECT_DEBUG"] = "1"
-            runpy.run_path({str(PROBE / "boot.py")!r})["load"]("session.script").main([{str(out / "plan.json")!r}])
+            load = runpy.run_path({str(PROBE / "boot.py")!r})["load"]
+            load("session.script").main([{str(out / "plan.json")!r}])
         """
         outcome = self.run(textwrap.dedent(start))
         captures = sorted(out.glob("*.capture"))
@@ -64,27 +63,60 @@ class Lab:
     def reduce(self, source, **options):
         self.write(source)
         options = pipeline.Options(**{"budget": 120, "jobs": 1, "max_runs": 3, **options})
-
-        def record(recorder, rerun=None):
-            recorder.runs += 1
-            return self.record(nan=options.nan, compare=options.compare_steps, rerun=rerun)
-
-        def prove(python, program, timeout, env):
-            return SimpleNamespace(wait=lambda: self.run(program), cancel=lambda: None)
-
+        python = Path(sys.executable)
+        tools = pipeline.Tools(ForkRecorder(self, options), self.runner, ForkProver(python, self))
         folder = ResultFolder(self.folder / f"out-{next(self._numbers)}", "")
-        with (
-            mock.patch.object(Recorder, "run", record),
-            mock.patch(
-                "shapebisect.pipeline.job.open_runner", lambda python: contextlib.nullcontext(self.runner)
-            ),
-            mock.patch("shapebisect.pipeline.proof.start_fresh", prove),
-            mock.patch("shapebisect.pipeline.proof.native_backtrace", lambda *args: ""),
-        ):
-            launch = Launch("script", "train.py", (), Path(sys.executable), self.folder)
-            result = pipeline.reduce(launch, options, folder, mock.Mock())
+        launch = Launch("script", "train.py", (), python, self.folder)
+        result = pipeline.reduce(launch, options, folder, Quiet(), tools=tools)
         self.advice = result.advice
         return replace(result.report, stats=replace(result.report.stats, seconds=0.0))
+
+
+class ForkRecorder:
+    started, last_tick = 0.0, 0
+
+    def __init__(self, lab, options):
+        self.lab, self.settings, self.runs = lab, options.for_the_probe, 0
+
+    def run(self, rerun=None):
+        self.runs += 1
+        return self.lab.record(**self.settings, rerun=rerun)
+
+    def wind_down(self):
+        """A fork leaves nothing behind."""
+
+    interrupt = wind_down
+
+
+class ForkProver:
+    def __init__(self, python, lab):
+        self.python, self.lab = python, lab
+
+    def start(self, program, timeout):
+        return SimpleNamespace(wait=lambda: self.lab.run(program), cancel=lambda: None)
+
+    def native_backtrace(self, program, timeout):
+        return ""
+
+    def start_environment(self):
+        return SimpleNamespace(wait=environment_of(self.python).wait, cancel=lambda: None)
+
+
+@functools.cache
+def environment_of(python):
+    pending = start_environment(python, import_torch=False)
+    pending.wait()
+    return pending
+
+
+class Quiet:
+    def stage(self, name): ...
+
+    def progress(self, *, candidates=None, left=None): ...
+
+    def say(self, text): ...
+
+    def ask(self, question): ...
 
 
 def code_of(program):

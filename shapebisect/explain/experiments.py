@@ -10,12 +10,12 @@ from itertools import islice
 from shapebisect.explain.case import Case, Change
 from shapebisect.explain.resizing import thresholds
 from shapebisect.explain.variants import changes_to
+from shapebisect.failures.mismatch import difference
 from shapebisect.model.failure import Place
 from shapebisect.model.graph import Contrast, Graph
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Variant
 from shapebisect.model.value import ONES, ZEROS
-from shapebisect.reduce.graph.oracle import difference
 from shapebisect.reduce.trials import OutOfTime, Trials
 from shapebisect.render.contrast import reference_side
 from shapebisect.render.script import render

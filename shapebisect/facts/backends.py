@@ -1,10 +1,20 @@
-"""The backends of `torch.compile` in a graph."""
+"""`torch.compile` and its backends, in a graph or a source."""
 
+import re
 from dataclasses import replace
 
 from shapebisect.model.graph import Graph, Op
 
 BACKENDS = ("eager", "aot_eager", "inductor")
+_COMPILES = re.compile(
+    r"torch[._]compile|torch\.export|\b_(dynamo|inductor)\b"
+    r"|(?<!\bre)\.compile\((\)|\w+=)|from torch import .*compile"
+)
+
+
+def compiles(source: str) -> bool:
+    """Whether it may start one of torch's compilers, which take far longer than eager ops."""
+    return bool(_COMPILES.search(source))
 
 
 def backend_of(graph: Graph, op: Op) -> str | None:

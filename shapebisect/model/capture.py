@@ -74,6 +74,8 @@ class Capture:
     trace: Trace | None = None
     untraced: str = ""
     """Why there is no trace."""
+    own_error: str = ""
+    """Set if the recorder's own code raised the failure: the exception, and where."""
     missing: Missing | None = None
     error: tuple[float, float] | None = None
     """From `--compare`: the greatest error against float64, and the size of the right result."""

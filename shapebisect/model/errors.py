@@ -3,7 +3,11 @@
 from enum import IntEnum
 
 
-class UserError(Exception):
+class ExpectedError(Exception):
+    """Ends the work, and is no bug of ours."""
+
+
+class UserError(ExpectedError):
     """Bad usage or input. The message names the cause, in one line."""
 
 

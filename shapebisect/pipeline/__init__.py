@@ -1,47 +1,94 @@
-"""record → reduce → verify → explain → report."""
+"""record → reduce → verify → explain → report. Each stage takes values and returns one."""
 
+import contextlib
 from dataclasses import replace
-from functools import partial
 
-from shapebisect.explain import explained
+from shapebisect.model import defects
+from shapebisect.model.capture import Capture
 from shapebisect.model.launch import Launch
+from shapebisect.model.reasons import Defect, Event, Passed
 from shapebisect.model.report import Report
-from shapebisect.pipeline.job import Job, Observer, Options, Result
-from shapebisect.pipeline.proof import Proof
+from shapebisect.pipeline.explaining import explain, trials_for_explaining
+from shapebisect.pipeline.job import Found, Job, Observer, Options
+from shapebisect.pipeline.keeper import Keeper, Result
+from shapebisect.pipeline.proof import fall_back, native_backtrace, proving
 from shapebisect.pipeline.runs import first_failure
 from shapebisect.pipeline.search import search
-from shapebisect.pipeline.setbacks import surviving
+from shapebisect.pipeline.tools import Tools, check_room, open_tools
+from shapebisect.reduce.trials import Budget, Trials
 from shapebisect.report.folder import ResultFolder
+from shapebisect.report.reasons import worded
 
-__all__ = ["Observer", "Options", "Result", "reduce"]
+__all__ = ["Observer", "Options", "Result", "Tools", "open_tools", "reduce"]
 
 
-def reduce(launch: Launch, options: Options, folder: ResultFolder, observer: Observer) -> Result:
-    with Job(launch, options, folder, observer) as job:
+def reduce(
+    launch: Launch,
+    options: Options,
+    folder: ResultFolder,
+    observer: Observer,
+    *,
+    tools: Tools | None = None,
+    capture: Capture | None = None,
+) -> Result:
+    """Tools that are given stay open. With a `capture`, the program is not run to see it fail."""
+
+    def on_run(candidates: int) -> None:
+        check_room()
+        observer.progress(candidates=candidates)
+
+    with contextlib.ExitStack() as stack:
+        tools = tools or stack.enter_context(open_tools(launch, options.for_the_probe))
+        keeper = stack.enter_context(contextlib.closing(Keeper(folder, observer, tools.prover)))
+        own_errors = stack.enter_context(defects.collected())
+        trials = Trials(tools.runner, options.jobs, budget=Budget(options.budget), on_run=on_run)
+        job = Job(launch, options, tools, observer, trials, keeper.keep, folder.path)
         try:
-            return job.finish(_report(job))
+            return keeper.finish(job, _report(job, capture), own_errors)
         except KeyboardInterrupt:
-            return job.interrupted()
+            tools.recorder.interrupt()
+            return replace(_result_so_far(job, keeper, own_errors), interrupted=True)
 
 
-def _report(job: Job) -> Report:
-    job.capture = first_failure(job)
-    if job.capture is None:
-        return Report("passed", reason=job.why_passed())
-    search(job)
-    if job.best is None:
-        return _explained(job)
+def _report(job: Job, capture: Capture | None) -> Report:
+    with job.trials.budget.paused():  # the script's own run is not ours to cut short
+        found = Found(capture) if capture else first_failure(job)
+    if found is None:
+        return Report("passed", reason=worded(Passed(job.tools.recorder.runs, job.options.compare_steps)))
+    job.keep(found)
+    if found.capture.own_error:
+        defect = worded(Defect("recording", found.capture.own_error))
+        return Report(
+            "unreduced", found.capture.failure, worded(Event.STOPPED_BY_A_DEFECT), findings=(defect,)
+        )
+    found = search(job, found)
+    job.keep(found)
+    reducing = job.trials.count
+    found, report = _verify_and_explain(job, found)
+    job.keep(found)
+    return replace(report, stats=replace(report.stats, explaining=job.trials.count - reducing))
+
+
+def _verify_and_explain(job: Job, found: Found) -> tuple[Found, Report]:
+    trials = trials_for_explaining(job, found)
+    if found.repro is None:
+        return found, explain(found, trials)
     job.observer.stage("Verifying and explaining")
-    with Proof(job) as proof:  # the fresh interpreter starts while the variants run
-        report = _explained(job)
-        if not proof.holds():
-            proof.fall_back()
-            report = _explained(job)
-        return replace(report, repro_traceback=proof.traceback, native_backtrace=proof.native_backtrace())
+    with proving(job, found) as verdict:  # the fresh interpreter starts while the variants run
+        report = explain(found, trials)
+        proved = verdict()
+    if proved is None:
+        proved = fall_back(job, found)
+        report = explain(proved, trials_for_explaining(job, proved))
+    return proved, replace(
+        report, repro_traceback=proved.traceback, native_backtrace=native_backtrace(job, proved)
+    )
 
 
-def _explained(job: Job) -> Report:
-    with surviving(job, "explaining"):
-        guard = partial(surviving, job, "explaining")
-        return explained(job.report(), job.case(), job.trials_for_explaining(), guard)
-    return job.report()
+def _result_so_far(job: Job, keeper: Keeper, own_errors: list[Defect]) -> Result:
+    if keeper.result is not None:
+        return keeper.result
+    if keeper.found is None:
+        return Result(Report("unreduced"))
+    reason = Event.INTERRUPTED_UNVERIFIED if keeper.found.repro else Event.INTERRUPTED
+    return keeper.finish(job, explain(replace(keeper.found, reason=reason), None), own_errors, hurry=True)

@@ -1,138 +1,147 @@
-"""Looks for a repro: in a failed import, the graph, a closer look at the run, and then the source."""
+"""Looks for a repro: one that is ready, in the graph, in a closer look at the run, and then in the source."""
 
 from dataclasses import replace
 
-from shapebisect.facts.imports import failed_import
+from shapebisect.facts.backends import compiles
+from shapebisect.failures import kind_of
 from shapebisect.model.capture import Capture
-from shapebisect.pipeline.job import Best, Job
+from shapebisect.model.defects import contained
+from shapebisect.model.graph import Graph
+from shapebisect.model.reasons import BudgetSpent, Event, Inherent, NothingFailsAlone, PassedAtFirst, Reason
+from shapebisect.pipeline.job import Found, Job, Repro
 from shapebisect.pipeline.runs import look_closer
-from shapebisect.pipeline.setbacks import surviving
 from shapebisect.reduce.graph import find_start, reduce_graph
-from shapebisect.reduce.imports import reduce_import
-from shapebisect.reduce.trials import OutOfTime
+from shapebisect.reduce.source.project import NoStart, SourceProject, SourceResult
+from shapebisect.reduce.trials import OutOfTime, Trials
 
-CANDIDATE_SECONDS, COMPILE_SECONDS, HANG_SECONDS = 30.0, 300.0, 5.0
+CANDIDATE_SECONDS, COMPILE_SECONDS = 30.0, 300.0
 
 
-def search(job: Job) -> None:
-    """Leaves the smallest repro in `job.best`, or the reason for having none in `job.reason`."""
-    assert job.capture is not None
-    job.start_clock()
-    job.reason = "" if job.recorder.last_tick else _why_hopeless(job.capture)
-    if job.reason:
-        return
+def search(job: Job, found: Found) -> Found:
+    """With the smallest repro that was found, or with the reason for having none."""
+    if reason := _why_hopeless(job, found.capture):
+        return replace(found, reason=reason)
+    found = _search_runs(job, found)
+    if found.repro is None and not isinstance(found.reason, BudgetSpent):
+        found = _search_source(job, found)
+    return found
+
+
+def trials_for(job: Job, capture: Capture) -> Trials:
+    """With the time that a candidate for this failure may take."""
+    if wait := kind_of(capture).longest_wait:
+        return job.trials.with_timeout(min(job.options.timeout or wait, wait))
+    is_slow = capture.failure.phase == "compile" or any(map(compiles, capture.sources.values()))
+    return job.trials.with_timeout(COMPILE_SECONDS if is_slow else CANDIDATE_SECONDS)
+
+
+def _why_hopeless(job: Job, capture: Capture) -> Reason | None:
+    if job.tools.recorder.last_tick:  # a second run can stop just before the op that died
+        return None
+    if reason := kind_of(capture).why_no_repro():
+        return reason
+    return _why_no_source(capture) if capture.trace is None else None
+
+
+def _why_no_source(capture: Capture) -> Reason | None:
+    if capture.sources and capture.failure.error != "SystemExit":
+        return None
+    return Inherent(capture.untraced) if capture.untraced else Event.NO_EXCEPTION
+
+
+def _search_runs(job: Job, found: Found) -> Found:
+    """Search the recorded run, and each closer look at it that would help and is allowed."""
+    purposes: list[str] = []
+    while found.reason is None:
+        job.keep(found)
+        found = _search_graph(job, found)
+        if found.repro or found.reason or job.options.source:
+            break
+        wanted = kind_of(found.capture).second_run(job.tools.recorder.last_tick)
+        if wanted is None or wanted.purpose in purposes:
+            break
+        purposes.append(wanted.purpose)
+        found = look_closer(job, found, wanted, runs_so_far=len(purposes))
+    return found
+
+
+def _search_graph(job: Job, found: Found) -> Found:
+    job.observer.stage("Reducing the graph")
+    kind, trials = kind_of(found.capture), trials_for(job, found.capture)
+
+    def improve(graph: Graph) -> None:
+        nonlocal found
+        found = replace(found, repro=Repro.of(graph), start=found.start or graph)
+        if graph.contrast and graph.by_id[graph.fault].role == "step":
+            failure = replace(found.capture.failure, phase="optimizer")
+            found = replace(found, capture=replace(found.capture, failure=failure))
+        job.keep(found)
+
     try:
-        if program := reduce_import(job.capture, job.trials):
-            job.adopt(Best(program))
-            return
-        while not job.options.source and not (job.capture.trace and _reduce_graph(job)):
-            closer = look_closer(job)
-            if closer is None:
-                break
-            job.capture = closer
-        if job.best is None:
-            with surviving(job, "reducing the source"):
-                _reduce_source(job)
+        with contained("reducing the graph"):
+            for program in kind.ready_repros():
+                if kind.matches(trials.run(program)):
+                    return replace(found, repro=Repro(program))
+            if not job.options.source and (problem := find_start(kind, trials, improve)):
+                reduce_graph(problem, kind)
+            return found
     except OutOfTime:
-        job.reason = f"the budget of {job.options.budget:g} s was spent"
+        return replace(found, reason=BudgetSpent(job.options.budget))
+    return replace(found, reason=Event.STOPPED_BY_A_DEFECT)
 
 
-def _why_hopeless(capture: Capture) -> str:
-    if capture.failure.lost_a_peer:
-        return "it only lost its connection to another rank, which failed first: reduce that rank's capture"
-    if "CUDA out of memory" in capture.failure.message:
-        return "running out of memory depends on all that the program holds, and not on one op"
-    if capture.trace is None and (not capture.sources or capture.failure.error == "SystemExit"):
-        return capture.untraced or "it ended without an exception"
-    return ""
+def _search_source(job: Job, found: Found) -> Found:
+    job.observer.stage("Reducing the source")
+    capture, launch = found.capture, job.launch
+    if obstacle := _why_not_source(job, found):
+        return replace(found, reason=found.reason or obstacle)
+    from shapebisect.reduce.source.driver import reduce_source  # libcst takes a while to import
+
+    kind, trials, latest = kind_of(capture), trials_for(job, capture), found
+    if not kind.longest_wait:  # the first candidate is the whole program
+        trials = trials.with_timeout(max(trials.timeout, job.options.budget))
+
+    def improve(result: SourceResult) -> None:
+        nonlocal latest
+        latest = replace(found, repro=_repro_of(result), reason=None)
+        job.keep(latest)
+
+    try:
+        with contained("reducing the source"):
+            return _with_source(
+                found, reduce_source(SourceProject.of(launch, capture), kind, trials, improve)
+            )
+    except OutOfTime:
+        return replace(latest, reason=BudgetSpent(job.options.budget))
+    return replace(latest, reason=Event.STOPPED_BY_A_DEFECT)
 
 
-def _begin(job: Job, stage: str) -> Capture:
-    capture = job.capture
-    assert capture is not None
-    job.observer.stage(stage)
-    job.start_clock()
-    compiles = (
-        any("compile" in source for source in capture.sources.values()) or capture.failure.phase == "compile"
-    )
-    job.trials.timeout = COMPILE_SECONDS if compiles else CANDIDATE_SECONDS
-    if capture.failure.kind == "hang":
-        job.trials.timeout = min(job.options.timeout or HANG_SECONDS, HANG_SECONDS)
-    return capture
-
-
-def _reduce_graph(job: Job) -> bool:
-    capture = _begin(job, "Reducing the graph")
-    with surviving(job, "reducing the graph"):
-        problem = find_start(capture, job.trials, job.adopt_graph)
-        if problem is None:
-            return False
-        job.start, job.reason = problem.best, "an error of its own stopped shapebisect"
-        if problem.best.contrast and problem.best.by_id[problem.best.fault].role == "step":
-            job.capture = replace(capture, failure=replace(capture.failure, phase="optimizer"))
-        reduce_graph(problem, capture)
-        job.reason = ""
-    return job.best is not None
-
-
-def _reduce_source(job: Job) -> None:
-    capture = _begin(job, "Reducing the source")
-    obstacle = _why_not_source(job, capture)
-    if obstacle:
-        job.reason = job.reason or obstacle
-        return
-    from shapebisect.reduce.source import SourceProject, reduce_source
-
-    if capture.failure.kind != "hang":  # The first candidate is the whole program; the limit then falls.
-        job.trials.timeout = max(job.trials.timeout, job.options.budget)
-    launch = job.launch
-    cells = [key for key in capture.sources if "#" in key] if launch.kind in ("notebook", "capture") else []
-    entry = (
-        capture.entry if launch.kind in ("script", "module", "capture") else next(iter(capture.sources), "")
-    )
-    project = SourceProject(entry, capture.sources, launch.args, launch.cwd, tuple(cells))
-    found = reduce_source(project, capture.failure, job.trials, lambda program: job.adopt(Best(program)))
-    if found is None:
-        tried = (
-            "neither a slice of its ops nor its source"
-            if capture.trace
-            else f"{capture.untraced}, and no copy of its source"
+def _with_source(found: Found, result: SourceResult | NoStart) -> Found:
+    capture = found.capture
+    if isinstance(result, NoStart):
+        found = replace(
+            found, reason=found.reason or NothingFailsAlone("" if capture.trace else capture.untraced)
         )
-        job.reason = job.reason or f"{tried}, run alone, fails in the same way"
-        if capture.trace and failed_import(capture) is None:
-            job.remarks.append("Recording may have caused this: check that it fails without shapebisect too.")
-    elif not found.standalone:
-        job.reason = "the reduced source still needs the project's own files"
-        job.adopt(None)
-    else:
-        compares = capture.failure.kind == "mismatch"
-        job.reason = (
-            "only what never ran was removed, as any other edit would change what is compared" * compares
-        )
-        job.adopt(Best(found.program, None, found.places, found.holds_user_data))
+        is_flaky = any(isinstance(remark, PassedAtFirst) for remark in found.remarks)
+        suspect = result.ran_to_its_end and capture.trace is not None and not is_flaky
+        return found.remarking(Event.PASSES_UNRECORDED) if suspect else found
+    if not result.standalone:
+        return replace(found, reason=Event.NEEDS_THE_PROJECT)
+    return replace(found, repro=_repro_of(result), reason=kind_of(capture).why_source_stays_large())
 
 
-def _why_not_source(job: Job, capture: Capture) -> str:
-    failure = capture.failure
-    if not capture.sources or failure.error == "SystemExit":
-        return capture.untraced or "it ended without an exception"
-    if failure.kind == "nan":
-        came_in = capture.trace is not None and capture.trace.nan_input is not None
-        return (
-            "no op made the NaN: it came in with the data"
-            if came_in
-            else "no op, run alone, makes the NaN again"
-        )
-    if capture.error is not None:
-        return "the op, run alone, agrees with its reference"
+def _repro_of(result: SourceResult) -> Repro:
+    return Repro(result.program, None, result.places, result.holds_user_data)
+
+
+def _why_not_source(job: Job, found: Found) -> Reason | None:
+    kind = kind_of(found.capture)
+    if reason := _why_no_source(found.capture) or kind.why_not_source():
+        return reason
     if job.options.source:
-        return ""
-    if job.reason and capture.trace and capture.trace.largest:
-        return job.reason
+        return None
+    if kind.source_is_risky and found.reason:
+        return found.reason
     if job.launch.kind == "capture":
-        return "no slice of the captured ops fails in the same way; --source runs the captured source"
-    if not job.runner.can_confine:
-        return (
-            "no slice of its ops fails so, and edited code cannot be confined here; --source runs it anyway"
-        )
-    return ""
+        return Event.CAPTURED_SOURCE_NOT_RUN
+    return None if job.tools.runner.can_confine else Event.CANNOT_CONFINE

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
+from shapebisect.model.defects import contained
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.reduce.trials import Trials
 
@@ -53,17 +54,23 @@ class Problem(Generic[Case]):
 
     def first(self, cases: Iterable[Case | None]) -> bool:
         """Adopt the first of the cases that will do. More jobs look ahead, and choose the same one."""
-        smaller = (case for case in cases if case is not None and self.oracle.size(case) < self._size)
-        smaller = (case for case in smaller if self._screen(case))
+        smaller = (case for case in cases if case is not None and self._is_worth_running(case))
         while batch := list(islice(smaller, self.trials.jobs)):
             outcomes = self.trials.run_all([self.oracle.program(case) for case in batch])
             for case, outcome in zip(batch, outcomes, strict=True):
                 if self.oracle.fails(case, outcome):
-                    self._size = self.oracle.size(case)
-                    self.best = self.oracle.with_outcome(case, outcome)
-                    self._on_best(self.best)
+                    self._adopt(case, outcome)
                     return True
         return False
+
+    def _is_worth_running(self, case: Case) -> bool:
+        self.trials.budget.check()  # on a large case, proposing takes longer than running
+        return self.oracle.size(case) < self._size and self._screen(case)
+
+    def _adopt(self, case: Case, outcome: Outcome) -> None:
+        self._size = self.oracle.size(case)
+        self.best = self.oracle.with_outcome(case, outcome)
+        self._on_best(self.best)
 
     def sweep(self, items: Iterable[Item], edits: Callable[[Case, Item], Iterable[Case | None]]) -> None:
         """For each item in turn, adopt the first of its edits to the best case that will do."""
@@ -103,6 +110,8 @@ class Problem(Generic[Case]):
         idle = turn = 0
         while idle < len(passes):
             before = self._size
-            passes[turn % len(passes)](self)
+            reduce = passes[turn % len(passes)]
+            with contained(f"in the pass {reduce.__name__}"):
+                reduce(self)
             idle = idle + 1 if self._size == before else 0
             turn += 1

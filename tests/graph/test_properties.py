@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shapebisect.facts.slices import sliced
+from shapebisect.failures import kind_of
 from shapebisect.model.outcome import Outcome
 from shapebisect.reduce.graph import passes_for
 from shapebisect.reduce.graph.oracle import GraphOracle
-from shapebisect.reduce.graph.slices import sliced
 from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.script import render
@@ -75,7 +76,7 @@ def reduced_on_a_whim(capture, seed, share, jobs):
     oracle, start = Whim(seed, share), whole(capture).pruned()
     adopted = [start]
     problem = Problem(start, oracle, Trials(oracle, jobs=jobs), adopted.append)
-    problem.run(passes_for(capture))
+    problem.run(passes_for(kind_of(capture)))
     return [oracle.size(graph) for graph in adopted], oracle.program(problem.best)
 
 

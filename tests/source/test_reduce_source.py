@@ -6,10 +6,12 @@ from textwrap import dedent
 import pytest
 
 from shapebisect.explain.source_variants import source_variants
+from shapebisect.failures import kind_of
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.outcome import Outcome, Program
-from shapebisect.reduce.source import SourceProject, reduce_source
-from shapebisect.reduce.trials import OutOfTime, Trials
+from shapebisect.reduce.source.driver import reduce_source
+from shapebisect.reduce.source.project import NoStart, SourceProject
+from shapebisect.reduce.trials import Budget, OutOfTime, Trials
 from shapebisect.target.run.runner import open_runner
 from shapebisect.target.run.scratch import can_confine
 
@@ -56,7 +58,7 @@ def reduce(runner, tmp_path):
         failure = Failure(kind, "python", error, message, stack=(Place("train.py", line),) if line else ())
         reduce.trials, reduce.published = Trials(runner, jobs=jobs), []
         project = SourceProject("train.py", sources, argv, tmp_path)
-        return reduce_source(project, failure, reduce.trials, reduce.published.append)
+        return reduce_source(project, kind_of(failure), reduce.trials, reduce.published.append)
 
     return reduce
 
@@ -88,7 +90,7 @@ def test_a_project_becomes_the_few_lines_that_matter(reduce, runner):
     ]
     assert result.standalone and result.program.confined and not result.holds_user_data
     assert reduce.trials.count < 60
-    assert reduce.published[-1] == result.program
+    assert reduce.published[-1] == result
     assert passing(runner, result.program).condition == "when goal is float32, not float64"
     assert (
         reduce(HUBER, "RuntimeError", "Found dtype Double but expected Float", jobs=2, model=MODEL) == result
@@ -174,8 +176,9 @@ def test_the_same_error_from_another_statement_does_not_count(reduce):
         second = table["a"] + first
     """
     assert max(place.line for place in reduce(script, "KeyError", "'a'", line=5).places.values()) == 5
-    assert reduce(script, "KeyError", "'a'", line=3) is None
-    assert reduce(script, "KeyError", "'b'") is None
+    assert reduce(script, "KeyError", "'a'", line=3) == NoStart(ran_to_its_end=False)
+    assert reduce(script, "KeyError", "'b'") == NoStart(ran_to_its_end=False)
+    assert reduce("table = {}", "KeyError", "'b'") == NoStart(ran_to_its_end=True)
 
 
 def test_a_crash_is_reduced(reduce):
@@ -220,7 +223,7 @@ def test_the_users_files_survive_and_needed_data_comes_along(reduce, runner, tmp
     assert sorted(path.name for path in tmp_path.iterdir()) == ["rows.json", "weights.bin"]
     assert result.program.files == (("data/rows.json", rows.encode()),)
     assert result.standalone and result.holds_user_data
-    assert not any(str(tmp_path) in program.source for program in reduce.published)
+    assert not any(str(tmp_path) in best.program.source for best in reduce.published)
 
 
 @landlock
@@ -242,7 +245,7 @@ def test_a_spent_budget_is_the_callers_to_handle(runner, tmp_path):
     project = SourceProject("t.py", {"t.py": "1 / 0"}, (), tmp_path)
     failure = Failure("exception", "python", "ZeroDivisionError", "division by zero")
     with pytest.raises(OutOfTime):
-        reduce_source(project, failure, Trials(runner, deadline=0), print)
+        reduce_source(project, kind_of(failure), Trials(runner, budget=Budget(0)), print)
 
 
 EVERY_SYNTAX = """
@@ -317,11 +320,11 @@ def test_it_ends_under_any_oracle(runner, tmp_path, seed):
     drafts = []
     reduce_source(
         project,
-        Failure("exception", "python", "KeyError", "-991"),
+        kind_of(Failure("exception", "python", "KeyError", "-991")),
         Trials(Fickle(runner, seed)),
         drafts.append,
     )
-    assert len(drafts[-1].source) < len(drafts[0].source)
+    assert len(drafts[-1].program.source) < len(drafts[0].program.source)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """Reduces a graph: finds a start that fails the same way, then runs the passes on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from shapebisect.facts.backends import is_compiled
 from shapebisect.facts.definitions import statements_at_fault
-from shapebisect.model.capture import Capture
-from shapebisect.model.failure import headline
+from shapebisect.facts.slices import can_spell, is_whole
+from shapebisect.failures.kind import Aspect, Kind
+from shapebisect.model.argument import Symbol
+from shapebisect.model.defects import contained
+from shapebisect.model.editing import on_cpu
 from shapebisect.model.graph import Graph
 from shapebisect.reduce.graph import (
     arguments,
@@ -20,30 +23,38 @@ from shapebisect.reduce.graph import (
     values,
 )
 from shapebisect.reduce.graph.oracle import GraphOracle
-from shapebisect.reduce.graph.starts import starts
 from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.trials import Trials
 
 Pass = Callable[[Problem[Graph]], None]
 
-STRUCTURE: list[Pass] = [functions.lighten_backend, ops.bypass_ops, ops.cut_ops, functions.unwrap_calls]
-COARSE: list[Pass] = [shapes.shrink_all_sizes, arguments.drop_elements, arguments.drop_keyword_arguments]
-FINE: list[Pass] = [shapes.shrink_tied_sizes, shapes.shrink_single_sizes, shapes.bisect_thresholds]
-POLISH: list[Pass] = [
-    functions.drop_parameters,
-    arguments.drop_positional_arguments,
-    plainness.drop_regions,
-    plainness.make_plain,
-    dimensions.drop_dimensions,
-    values.merge_inputs,
-    arguments.simplify_scalars,
+PASSES: list[tuple[Aspect, Pass]] = [
+    ("ops", functions.lighten_backend),
+    ("ops", ops.bypass_ops),
+    ("ops", ops.cut_ops),
+    ("ops", functions.unwrap_calls),
+    ("values", values.simplify_values),
+    ("sizes", shapes.shrink_all_sizes),
+    ("arguments", arguments.drop_elements),
+    ("arguments", arguments.drop_keyword_arguments),
+    ("least sizes", shapes.shrink_tied_sizes),
+    ("least sizes", shapes.shrink_single_sizes),
+    ("least sizes", shapes.bisect_thresholds),
+    ("polish", functions.drop_parameters),
+    ("rank", arguments.drop_positional_arguments),
+    ("polish", plainness.drop_regions),
+    ("plainness", plainness.make_plain),
+    ("rank", dimensions.drop_dimensions),
+    ("polish", values.merge_inputs),
+    ("polish", arguments.simplify_scalars),
 ]
+"""Largest steps first, each with what it changes."""
 
 
-def find_start(capture: Capture, trials: Trials, on_best: Callable[[Graph], None]) -> Problem[Graph] | None:
+def find_start(kind: Kind, trials: Trials, on_best: Callable[[Graph], None]) -> Problem[Graph] | None:
     """A problem that starts from the smallest slice of the trace that fails as the script did."""
-    oracle = GraphOracle(capture.failure, trials)
-    for graph in starts(capture):
+    oracle = GraphOracle(kind, trials)
+    for graph in _starts(kind):
         outcome = trials.run(oracle.program(graph))
         if oracle.fails(graph, outcome):
             start = oracle.with_outcome(graph, outcome)
@@ -55,27 +66,37 @@ def find_start(capture: Capture, trials: Trials, on_best: Callable[[Graph], None
     return None
 
 
-def reduce_graph(problem: Problem[Graph], capture: Capture) -> None:
-    failure = capture.failure
+def reduce_graph(problem: Problem[Graph], kind: Kind) -> None:
     # Lifted code comes first: at tiny sizes the failure may outlive the line that causes it.
-    if failure.kind not in ("nan", "mismatch"):  # there, any cut would make the result wrong in a new way
-        definitions.prune_definitions(problem, statements_at_fault(problem.best, failure))
-    problem.run(passes_for(capture))
-    if failure.kind != "hang":
+    if not kind.about_values:
+        with contained("pruning your definitions"):
+            definitions.prune_definitions(problem, statements_at_fault(problem.best, kind.failure))
+    problem.run(passes_for(kind))
+    if not kind.longest_wait:
         problem.consider(replace(problem.best, compact=True))
 
 
-def passes_for(capture: Capture) -> list[Pass]:
-    failure = capture.failure
-    fills: Pass = partial(values.simplify_values, only_its_own=failure.kind == "nan")
-    if capture.trace is not None and capture.trace.largest:  # smaller sizes would really be allocated
-        return [*STRUCTURE, fills]
-    if failure.kind == "hang":  # each candidate that still hangs costs a whole timeout
-        return [*STRUCTURE, fills, *COARSE, plainness.make_plain]
-    passes = [*STRUCTURE, fills, *COARSE, *FINE, *POLISH]
-    if dimensions.ABOUT_RANK.search(headline(failure.message)):  # other ranks would fail for other reasons
-        passes.remove(dimensions.drop_dimensions)
-        passes.remove(arguments.drop_positional_arguments)
-    if failure.error == "GradcheckError":  # in float32, or at another rank, a right backward fails it too
-        return [*STRUCTURE, fills, *COARSE, *FINE]
-    return passes
+def passes_for(kind: Kind) -> list[Pass]:
+    instead: dict[Pass, Pass] = {}
+    if kind.only_own_numbers:
+        instead[values.simplify_values] = values.simplify_to_own_numbers
+    return [instead.get(reduce, reduce) for aspect, reduce in PASSES if aspect not in kind.spared()]
+
+
+def _starts(kind: Kind) -> Iterator[Graph]:
+    trace = kind.capture.trace
+    if trace is None:
+        return
+    for piece in filter(is_whole, kind.starts(trace)):
+        piece = piece.pruned() if trace.in_backward else _with_idle_hooks(piece.pruned())
+        piece = definitions.lifted(piece, kind.capture.sources)
+        if all(map(can_spell, piece.ops)):
+            if piece.contrast is None or piece.contrast.kind != "device":
+                yield on_cpu(piece)  # a repro on the CPU runs for everyone
+            yield piece
+
+
+def _with_idle_hooks(graph: Graph) -> Graph:
+    """A layer's backward hook wraps its output, whatever the hook itself does."""
+    idle = (Symbol("lambda *_: None", ""),)
+    return graph.with_values(*(replace(value, hooks=idle) for value in graph.values.values() if value.hooks))

@@ -10,7 +10,6 @@ from shapebisect.model.argument import Arg
 from shapebisect.model.graph import Graph, Op
 from shapebisect.reduce.problem import Problem
 
-ABOUT_RANK = re.compile(r"\b\d-?[dD]\b|\bdim\(\)|number of (dim|sizes)|dimensional|must be a (matrix|vector)")
 _BATCHED = re.compile(r"(?i)conv|norm|pool|rnn|lstm|gru|attention|transformer|entropy|nll")
 """Most of these accept an input without its batch axis, but nobody reads one so."""
 

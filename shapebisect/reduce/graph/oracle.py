@@ -1,89 +1,67 @@
 """When a graph fails as the script did, and which of two graphs is smaller."""
 
 import math
-import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from shapebisect.facts.backends import BACKENDS, backend_of
-from shapebisect.facts.comparison import shares_its_inputs
+from shapebisect.failures.kind import Kind
 from shapebisect.model.argument import Call, Definition
-from shapebisect.model.failure import Failure
 from shapebisect.model.graph import Graph
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.model.value import CONTIGUOUS, ONES, RANDN, ZEROS, Layout, Value
 from shapebisect.reduce.trials import Trials
-from shapebisect.render.contrast import unfolded
 from shapebisect.render.script import render
 
-_DIFFERENCE = re.compile(r"[Aa]bsolute difference: (\S+)")
-LEAST_SHARE_OF_DIFFERENCE = 0.05
-"""A mismatch that shrinks below this share of what it was is rounding, and another failure."""
 
+class Size(NamedTuple):
+    """The order on graphs: what most burdens the reader of a repro comes first."""
 
-def difference(outcome: Outcome) -> float | None:
-    found = _DIFFERENCE.search(outcome.message)
-    return float(found[1].replace("nan", "inf")) if found else None
-
-
-def _misfit(message: str) -> tuple[bool, bool] | None:
-    """How a returned gradient's shape is wrong: whether in its rank, and whether by being transposed."""
-    found = re.search(r"got \[(.*?)\] but expected shape compatible with \[(.*?)\]", message)
-    if found is None:
-        return None
-    got, wanted = found[1].split(), found[2].split()
-    return len(got) != len(wanted), found[1].split(", ") == found[2].split(", ")[::-1]
+    ops: int
+    backends: int
+    """A lighter backend of `torch.compile` is quicker, and narrows down where the bug is."""
+    lifted_code: int
+    inputs: int
+    data: int
+    """Elements of the user's own data, which a repro should not give away."""
+    sizes: int
+    axes: int
+    oddness: int
+    """Each unusual dtype, layout or value makes the reader wonder whether it matters."""
+    regions: int
+    fills: int
+    text: int
 
 
 class GraphOracle:
-    def __init__(self, failure: Failure, trials: Trials) -> None:
-        self.failure = failure
+    def __init__(self, kind: Kind, trials: Trials) -> None:
+        self.kind = kind
         self.trials = trials
-        self._least_difference: float | None = None
 
     def program(self, case: Graph) -> Program:
         return render(case).program
 
-    def size(self, case: Graph) -> tuple[int, ...]:
+    def size(self, case: Graph) -> Size:
         nodes = [node for op in case.ops for node in op.nodes]
-        return (
-            len(case.ops),
-            sum(BACKENDS.index(backend) for op in case.ops if (backend := backend_of(case, op)) in BACKENDS),
-            sum(len(node.source) for node in nodes if isinstance(node, Definition)),
-            len(case.inputs),
-            sum(value.numel for value in case.inputs if value.fill.kind == "data"),
-            sum(math.prod(size or 1 for size in value.shape or ()) for value in case.inputs)
-            + sum(abs(node) for node in nodes if type(node) is int),
-            sum(len(value.shape or ()) for value in case.inputs),
-            sum(map(_oddness, case.inputs)) + sum(not op.training for op in case.ops),
-            sum(isinstance(region, Call) for op in case.ops for region in op.regions),
-            sum(abs(it.fill.number) for it in case.inputs if type(it.fill.number) is int),
-            len(self.program(case).source),
+        backends = [backend_of(case, op) for op in case.ops]
+        elements = sum(math.prod(size or 1 for size in value.shape or ()) for value in case.inputs)
+        return Size(
+            ops=len(case.ops),
+            backends=sum(BACKENDS.index(backend) for backend in backends if backend in BACKENDS),
+            lifted_code=sum(len(node.source) for node in nodes if isinstance(node, Definition)),
+            inputs=len(case.inputs),
+            data=sum(value.numel for value in case.inputs if value.fill.kind == "data"),
+            sizes=elements + sum(abs(node) for node in nodes if type(node) is int),
+            axes=sum(len(value.shape or ()) for value in case.inputs),
+            oddness=sum(map(_oddness, case.inputs)) + sum(not op.training for op in case.ops),
+            regions=sum(isinstance(region, Call) for op in case.ops for region in op.regions),
+            fills=sum(abs(it.fill.number) for it in case.inputs if type(it.fill.number) is int),
+            text=len(self.program(case).source),
         )
 
     def fails(self, case: Graph, outcome: Outcome) -> bool:
-        if render(case).line_of[case.raiser] not in outcome.lines:
-            return False
-        if self.failure.kind != "mismatch" or case.by_id[case.raiser].role != "check":
-            return self.failure.matches(outcome) and _misfit(outcome.message) == _misfit(self.failure.message)
-        return outcome.error == "AssertionError" and self._really_differs(case, outcome)
-
-    def _really_differs(self, case: Graph, outcome: Outcome) -> bool:
-        found = difference(outcome)
-        if case.by_id[case.raiser].form != "assert" and (
-            found is None or found < (self._least_difference or 0)
-        ):
-            return False
-        if case.contrast is None:
-            # Sizes of 1 make NaN of many formulas, and then any two differ.
-            if not shares_its_inputs(case) or (
-                found == math.inf and "difference: nan" not in self.failure.message
-            ):
-                return False
-        elif self.trials.run(render(unfolded(case, control=True)).program).status != "passed":
-            return False
-        if self._least_difference is None and found is not None:
-            self._least_difference = LEAST_SHARE_OF_DIFFERENCE * min(found, 1.0)
-        return True
+        at_its_op = render(case).line_of[case.raiser] in outcome.lines
+        return at_its_op and self.kind.shows_in(case, outcome, self.trials.run)
 
     def with_outcome(self, case: Graph, outcome: Outcome) -> Graph:
         """Note the metadata that the run saw, which a later cut will need."""

@@ -17,15 +17,19 @@ def _free_inputs(graph: Graph) -> list[Value]:
     return [value for value in graph.inputs if shared is None or value.id in shared]
 
 
-def simplify_values(problem: Problem[Graph], only_its_own: bool) -> None:
-    """Zeros, ones, one number, seeded noise, small integers.
-
-    With `only_its_own`, an input takes only numbers that it held: zeros make NaN in ways that it never did.
-    """
+def simplify_values(problem: Problem[Graph]) -> None:
+    """Zeros, ones, one number, seeded noise, small integers."""
     graph = problem.best
-    if not only_its_own:
-        problem.consider(graph.with_values(*(replace(value, fill=ZEROS) for value in _free_inputs(graph))))
+    problem.consider(graph.with_values(*(replace(value, fill=ZEROS) for value in _free_inputs(graph))))
+    _refill(problem, only_its_own=False)
 
+
+def simplify_to_own_numbers(problem: Problem[Graph]) -> None:
+    """Fill each input with one of the numbers that it held."""
+    _refill(problem, only_its_own=True)
+
+
+def _refill(problem: Problem[Graph], only_its_own: bool) -> None:
     def edits(graph: Graph, number: int) -> Iterator[Graph]:
         if number in graph.values:
             for fill in dict.fromkeys(_fills(graph.values[number], only_its_own)):

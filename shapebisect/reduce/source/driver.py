@@ -3,19 +3,19 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 import libcst as cst
 
-from shapebisect.model.failure import Failure
-from shapebisect.model.outcome import Program
+from shapebisect.failures import Kind
 from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.source import expressions, finish, inline, numbers, statements
 from shapebisect.reduce.source.backend import lighten_backend
 from shapebisect.reduce.source.draft import Draft
 from shapebisect.reduce.source.problem import SameFailure, SourceProblem, guard_of, stack_of
-from shapebisect.reduce.source.project import SourceProject, SourceResult
+from shapebisect.reduce.source.project import NoStart, SourceProject, SourceResult
 from shapebisect.reduce.source.slicing import slice_to_failure
 from shapebisect.reduce.source.start import failing_start, spinning_loop
 from shapebisect.reduce.trials import Trials
@@ -50,33 +50,31 @@ _COMPARES_VALUES = re.compile(r"close\b|\bequal\b|_equal\b|gradcheck|isnan|isfin
 
 
 def reduce_source(
-    project: SourceProject, failure: Failure, trials: Trials, on_best: Callable[[Program], None]
-) -> SourceResult | None:
-    """None if the project, made into one confined program, does not fail in the same way."""
+    project: SourceProject, kind: Kind, trials: Trials, on_best: Callable[[SourceResult], None]
+) -> SourceResult | NoStart:
     entry = project.cells or cells_of(project.sources, project.entry)
     if not all(key in project.sources for key in entry):
-        return None
-    timeout = trials.timeout
+        return NoStart()
 
     def publish(best: Draft) -> None:
         # Whoever runs it does so unconfined, so edited code that can reach their files is not handed out.
         if _is_standalone(best, project):
-            on_best(best.program)
+            on_best(_result(best, project, linked))
 
     try:
         linked = link(project.sources, entry, project.cwd.as_posix())
-        start = failing_start(project, linked, failure, trials)
-        if start is None:
-            return None
+        start = failing_start(project, linked, kind, trials)
+        if isinstance(start, NoStart):
+            return start
         draft, outcome = start
         site = stack_of(draft, outcome)[-1]
-        spin = spinning_loop(draft, site) if failure.kind == "hang" else None
-        same = SameFailure(failure, {site, *filter(None, map(tag_of, walk(spin) if spin else ()))}, trials)
+        spin = spinning_loop(draft, site) if kind.longest_wait else None
+        same = SameFailure(kind, {site, *filter(None, map(tag_of, walk(spin) if spin else ()))})
         problem = SourceProblem(draft, same, trials, publish)
         problem.prefer(draft)
         finish.carry_data(problem, project.cwd)
         # Nearly any edit keeps a loop endless or two results apart, and what came of that would show nothing.
-        if spin or failure.kind in ("mismatch", "nan") or _checks_values(problem):
+        if spin or kind.about_values or _checks_values(problem):
             _repeat(problem, _KEEP_MEANING)
         else:
             _reduce(problem)
@@ -87,9 +85,7 @@ def reduce_source(
         finish.arrange(problem)
         return _result(problem.best, project, linked)
     except RecursionError:  # An expression of many hundred terms.
-        return None
-    finally:
-        trials.timeout = timeout
+        return NoStart()
 
 
 def _reduce(problem: SourceProblem) -> None:
@@ -143,7 +139,7 @@ def _is_standalone(draft: Draft, project: SourceProject) -> bool:
 
 
 def _result(draft: Draft, project: SourceProject, linked: Linked) -> SourceResult:
-    original = linked.module.code
+    original = _text_of(linked.module)
     places = {
         number: linked.origins[tag].place
         for number, tag in sorted(draft.tags.items())
@@ -157,3 +153,8 @@ def _result(draft: Draft, project: SourceProject, linked: Linked) -> SourceResul
         standalone=_is_standalone(draft, project),
         holds_user_data=bool(draft.files) or any(text not in original for text in strings + literals),
     )
+
+
+@lru_cache(maxsize=1)
+def _text_of(module: cst.Module) -> str:
+    return module.code

@@ -205,7 +205,7 @@ def _bulk_cuts(problem: SourceProblem, node: Node) -> Iterator[Changes]:
         yield from ({node: part.deep_clone()} for part in parts[: 2 * _MOST_PARTS])
     elif isinstance(node, cst.Dict) and len(node.elements) > 1:
         # The key that is most like a missing one is what the reader needs to see.
-        message = problem.same.failure.message
+        message = problem.same.kind.failure.message
 
         def likeness(item: Node) -> float:
             return difflib.SequenceMatcher(None, code(children(item)[0]), message).ratio()

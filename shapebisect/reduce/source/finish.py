@@ -35,9 +35,11 @@ def drop_seeds(problem: SourceProblem) -> None:
     """Only if it fails whatever the seed: one run without a seed could fail by luck."""
     best = problem.best
     seeds = [one for one in best.module.body if is_seeding(one)]
+    if not seeds:
+        return
     numbers = [number for seed in seeds for number in find(seed, cst.Integer)]
     # A hang costs its whole timeout for each try.
-    for other in _OTHER_SEEDS[: 1 if problem.same.failure.kind == "hang" else None] if seeds else ():
+    for other in _OTHER_SEEDS[:1] if problem.same.kind.longest_wait else _OTHER_SEEDS:
         draft = best.edited({number: cst.Integer(str(other)) for number in numbers})
         if draft is None or not problem.same.fails(draft, problem.trials.run(draft.program)):
             return

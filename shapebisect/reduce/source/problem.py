@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import libcst as cst
 
-from shapebisect.model.failure import Failure
+from shapebisect.facts.backends import compiles
+from shapebisect.failures import Kind
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.source.draft import Draft, is_constant, is_pinned, size
@@ -31,9 +32,8 @@ def _undefined(draft: Draft) -> set[str]:
 class SameFailure:
     """The same error and message, from the same statement of the user's."""
 
-    def __init__(self, failure: Failure, sites: Collection[str], trials: Trials) -> None:
-        self.failure, self.sites = failure, sites
-        self._trials, self._timeout = trials, trials.timeout
+    def __init__(self, kind: Kind, sites: Collection[str]) -> None:
+        self.kind, self.sites = kind, sites
 
     def program(self, case: Draft) -> Program:
         return case.program
@@ -42,15 +42,9 @@ class SameFailure:
         return (*size(case.module), len(case.files), len(case.program.source))
 
     def fails(self, case: Draft, outcome: Outcome) -> bool:
-        return self.failure.matches(outcome) and any(
-            tag in self.sites for tag in stack_of(case, outcome)[-1:]
-        )
+        return self.kind.matches(outcome) and any(tag in self.sites for tag in stack_of(case, outcome)[-1:])
 
     def with_outcome(self, case: Draft, outcome: Outcome) -> Draft:
-        if self.failure.kind != "hang":
-            # An edit can make a loop endless, and should not cost as long as the whole script took.
-            least = _SHORTEST_COMPILE_TIMEOUT if "compile" in case.program.source else _SHORTEST_TIMEOUT
-            self._trials.timeout = min(self._timeout, least + 5 * outcome.seconds)
         return dataclasses.replace(case, stack=tuple(filter(None, stack_of(case, outcome))))
 
 
@@ -60,10 +54,11 @@ class SourceProblem(Problem[Draft]):
     ) -> None:
         def names_nothing_undefined(draft: Draft) -> bool:
             """A missing attribute raises before the rest of its line runs, which must still make sense."""
-            return same.failure.error != "AttributeError" or _undefined(draft) <= _undefined(start)
+            return same.kind.failure.error != "AttributeError" or _undefined(draft) <= _undefined(start)
 
         super().__init__(start, same, trials, on_best, names_nothing_undefined)
         self.same = same
+        self._longest = trials.timeout
         self._observed: tuple[Draft, Observation] | None = None
         self._frozen: tuple[Draft, set[Node]] | None = None
         self._refused: set[tuple[str, ...]] = set()
@@ -75,11 +70,11 @@ class SourceProblem(Problem[Draft]):
         return self._observed[1]
 
     def _observation(self) -> Observation:
-        eager = self.same.failure.kind != "exception"
+        eager = self.same.kind.ends_abruptly or self.same.kind.about_values
         plain = bool(COMPILERS.search(self.best.program.source))
         instrumented = Instrumented(self.best, eager=eager, plain_kernels=plain)
         outcome = self.trials.run(instrumented.program)
-        return instrumented.read(outcome) if self.same.failure.matches(outcome) else Observation({})
+        return instrumented.read(outcome) if self.same.kind.matches(outcome) else Observation({})
 
     def failing(self) -> list[cst.BaseStatement]:
         return [
@@ -109,10 +104,15 @@ class SourceProblem(Problem[Draft]):
         """Adopt a draft that is better though no smaller. Not for passes, which must come to an end."""
         if draft is None or not self.same.fails(draft, outcome := self.trials.run(draft.program)):
             return False
-        self._size = self.same.size(draft)
-        self.best = self.same.with_outcome(draft, outcome)
-        self._on_best(self.best)
+        self._adopt(draft, outcome)
         return True
+
+    def _adopt(self, case: Draft, outcome: Outcome) -> None:
+        if not self.same.kind.longest_wait:
+            # An edit can make a loop endless, and should not cost as long as the whole script took.
+            least = _SHORTEST_COMPILE_TIMEOUT if compiles(case.program.source) else _SHORTEST_TIMEOUT
+            self.trials = self.trials.with_timeout(min(self._longest, least + 5 * outcome.seconds))
+        super()._adopt(case, outcome)
 
     def tidy(self) -> None:
         """Drop all that nothing reads, or else only that which cannot have had an effect."""

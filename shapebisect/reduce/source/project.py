@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from shapebisect.model.capture import Capture
 from shapebisect.model.failure import Place
+from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
 
 
@@ -19,6 +21,29 @@ class SourceProject:
     cwd: Path
     cells: tuple[str, ...] = ()
     """For a notebook, the keys of the cells that ran, in order. Their text is plain Python."""
+
+    @staticmethod
+    def of(launch: Launch, capture: Capture) -> "SourceProject":
+        entry = capture.entry
+        if launch.kind in ("notebook", "session"):
+            entry = next(iter(capture.sources), "")
+        if launch.kind in ("notebook", "capture"):
+            return SourceProject(
+                entry,
+                capture.sources,
+                launch.args,
+                launch.cwd,
+                tuple(key for key in capture.sources if "#" in key),
+            )
+        return SourceProject(entry, capture.sources, launch.args, launch.cwd)
+
+
+@dataclass(frozen=True)
+class NoStart:
+    """The project, made into one confined program, does not fail in the same way."""
+
+    ran_to_its_end: bool = False
+    """It passed, whole and in the user's own folder."""
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from itertools import takewhile
 
 import libcst as cst
 
+from shapebisect.failures import Kind
 from shapebisect.model.failure import Failure
 from shapebisect.model.outcome import Outcome
 from shapebisect.reduce.source.data import with_data
 from shapebisect.reduce.source.draft import FOR_EFFECT, Draft
 from shapebisect.reduce.source.problem import stack_of
-from shapebisect.reduce.source.project import SourceProject
+from shapebisect.reduce.source.project import NoStart, SourceProject
 from shapebisect.reduce.trials import Trials
 from shapebisect.syntax.link import Linked, Origin
 from shapebisect.syntax.scopes import Scopes
@@ -28,20 +29,23 @@ _SEEDED = [
 
 
 def failing_start(
-    project: SourceProject, linked: Linked, failure: Failure, trials: Trials
-) -> tuple[Draft, Outcome] | None:
+    project: SourceProject, linked: Linked, kind: Kind, trials: Trials
+) -> tuple[Draft, Outcome] | NoStart:
     module = _with_imports_pinned(linked.module)
     for seed in range(_MOST_SEEDS):
         for draft in _settings(project, module, seed):
             for start, outcome in _without_writes(draft, trials):
-                if _same(start, outcome, failure, linked):
+                if _same(start, outcome, kind, linked):
                     return start, outcome
-            if outcome.status not in ("raised", "exited"):
+            # With the first seed, a copy that passes may only lack the files that the failure needs.
+            if outcome.status in ("signal", "timeout") or (seed and outcome.status == "passed"):
                 break
+        if not seed:
+            ran_to_its_end = outcome.status == "passed" and start is draft
         # A program that does not seed itself may fail only with some seeds.
         if outcome.status != "passed" or "seed" in module.code:
             break
-    return None
+    return NoStart(ran_to_its_end)
 
 
 def _settings(project: SourceProject, module: cst.Module, seed: int) -> Iterator[Draft]:
@@ -102,12 +106,12 @@ def _without_writes(draft: Draft, trials: Trials) -> Iterator[tuple[Draft, Outco
         draft = smaller
 
 
-def _same(draft: Draft, outcome: Outcome, failure: Failure, linked: Linked) -> bool:
-    stack = stack_of(draft, outcome)
-    if not failure.matches(outcome) or not stack or stack[-1] not in linked.origins:
+def _same(draft: Draft, outcome: Outcome, kind: Kind, linked: Linked) -> bool:
+    failure, stack = kind.failure, stack_of(draft, outcome)
+    if not kind.matches(outcome) or not stack or stack[-1] not in linked.origins:
         return False
     # A loop that spins is caught on any of its lines.
-    loop = spinning_loop(draft, stack[-1]) if failure.kind == "hang" else None
+    loop = spinning_loop(draft, stack[-1]) if kind.longest_wait else None
     stack += tuple(map(tag_of, walk(loop))) if loop else ()
     return not failure.stack or _on_stack(failure, stack, linked.origins)
 

@@ -1,52 +1,21 @@
-"""The slices of a trace that may fail as the script did, smallest first."""
+"""The slices of a trace that end in the op that failed, smallest first. Most kinds start from these."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from shapebisect.facts.flow import bodies_of, callers_of, crossing, effects_on, opened, writers_after
-from shapebisect.model.argument import Body, Ref, Symbol
-from shapebisect.model.capture import Capture, Trace
-from shapebisect.model.editing import on_cpu, with_added, with_input
+from shapebisect.facts.slices import is_whole, sliced, with_backward
+from shapebisect.model.argument import Body
+from shapebisect.model.capture import Trace
+from shapebisect.model.editing import with_input
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Value
-from shapebisect.reduce.graph.definitions import lifted
-from shapebisect.reduce.graph.mismatch_starts import mismatch_starts
-from shapebisect.reduce.graph.slices import can_spell, is_whole, sliced, with_backward
 
 MOST_CALLS = 32
 DEPTHS = (0, 1, 2, 4, 16, float("inf"))
 
 
-def starts(capture: Capture) -> Iterator[Graph]:
-    trace, kind = capture.trace, capture.failure.kind
-    if trace is None:
-        return
-    if kind == "nan":
-        pieces = _nan_starts(trace, capture.failure.phase)
-    elif kind == "mismatch" and capture.failure.error != "GradcheckError":
-        pieces = mismatch_starts(trace, capture.failure.phase)
-    else:
-        pieces = _failure_starts(trace, capture.failure.message)
-    for piece in pieces:
-        if not is_whole(piece):
-            continue
-        piece = lifted(
-            piece.pruned() if trace.in_backward else _with_idle_hooks(piece.pruned()), capture.sources
-        )
-        if all(map(can_spell, piece.ops)):
-            # A repro on the CPU runs for everyone.
-            yield from (
-                [piece] if piece.contrast and piece.contrast.kind == "device" else [on_cpu(piece), piece]
-            )
-
-
-def _with_idle_hooks(graph: Graph) -> Graph:
-    """A layer's backward hook wraps its output, whatever the hook itself does."""
-    idle = (Symbol("lambda *_: None", ""),)
-    return graph.with_values(*(replace(value, hooks=idle) for value in graph.values.values() if value.hooks))
-
-
-def _failure_starts(trace: Trace, message: str) -> Iterator[Graph]:
+def failing_slices(trace: Trace, message: str) -> Iterator[Graph]:
     graph, raiser = trace.graph, trace.raiser
     if raiser is None:
         return
@@ -167,48 +136,3 @@ def _backward_starts(graph: Graph, fault: Op, raiser: Op, message: str, depth: f
         path = {it for last in (*passes, raiser) for it in graph.between(outer, last)} | {fault.id, raiser.id}
         ids = _around(graph, [*callers, *(graph.by_id[it] for it in path)], depth, raiser)
         yield replace(sliced(graph, ids, fault, raiser), pinned=pinned)
-
-
-def _nan_starts(trace: Trace, phase: str) -> Iterator[Graph]:
-    if trace.fault is None:
-        return
-    graph = opened(trace.graph)
-    fault = graph.by_id[trace.fault.id]
-    origin = graph.by_id.get(trace.origin.id) if trace.origin else None
-    if fault.role == "step":
-        for parameter in graph.reads(fault)[:8]:
-            build = graph.build_of(fault)
-            assert build is not None
-            alone = graph.with_op(replace(build, args=(Ref(parameter.id),)))
-            yield _asserting_no_nan(sliced(alone, {fault.id}, fault), parameter.id)
-        return
-    # From the op that made the infinity, if there was one, to the op that made a NaN of it.
-    ends = [(fault, fault)]
-    if origin is not None and origin is not fault:
-        ends.insert(0, (fault, origin) if phase == "backward" else (origin, fault))
-    for first, last in ends:
-        path = graph.between(first, last)
-        piece = replace(sliced(graph, path | {fault.id}, fault), pinned=frozenset({first.id, last.id}))
-        if not path or len(path) > 40 or not is_whole(piece):
-            continue
-        if phase != "backward":
-            yield from (_asserting_no_nan(piece, value.id) for value in graph.tensors(fault.outputs)[:2])
-        elif last.gradient is not None and last.outputs:
-            output, gradient = last.gradient
-            piece = piece.with_value(gradient, name="grad")
-            piece = with_backward(
-                piece, last.outputs[min(output, len(last.outputs) - 1)], gradient=Ref(gradient)
-            )
-            for value in (it for it in piece.inputs if it.requires_grad and it.id in fault.inputs):
-                read, op = with_added(piece, "attribute", "grad", Ref(value.id), like=value)
-                yield _asserting_no_nan(
-                    replace(read, pinned=read.pinned | {piece.raiser, op.id}), op.outputs[0]
-                )
-
-
-def _asserting_no_nan(graph: Graph, value: int) -> Graph:
-    flags = replace(graph.values[value], dtype="bool", requires_grad=False)
-    graph, isnan = with_added(graph, "method", "isnan", Ref(value), like=flags)
-    graph, found = with_added(graph, "method", "any", isnan.result, like=replace(flags, shape=()))
-    graph, check = with_added(graph, "assert", "not", found.result, role="check")
-    return replace(graph, raiser=check.id, pinned=graph.pinned | {isnan.id, found.id})

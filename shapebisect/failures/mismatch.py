@@ -1,25 +1,84 @@
-"""The starts for a mismatch: one op that disagrees with itself under one setting, else the whole check."""
+"""Two results disagree. The repro is one op under two settings, or else the whole check."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapebisect.facts.comparison import compared, side_of
+from shapebisect.facts.comparison import compared, shares_its_inputs, side_of
+from shapebisect.facts.slices import is_whole, sliced
+from shapebisect.failures.kind import Kind, Run
 from shapebisect.model.argument import Ref, Seq, Symbol, refs
-from shapebisect.model.capture import Trace
+from shapebisect.model.capture import Capture, Trace
 from shapebisect.model.editing import with_added
 from shapebisect.model.graph import Contrast, Graph, Keywords, Op
+from shapebisect.model.outcome import Outcome
+from shapebisect.model.reasons import Event, Inherent
 from shapebisect.model.value import CONTIGUOUS, Value
-from shapebisect.reduce.graph.slices import is_whole, sliced
+from shapebisect.render.contrast import unfolded
+from shapebisect.render.script import render
 
 _MODAL = re.compile(r"Dropout|BatchNorm|InstanceNorm|RReLU|Attention|Transformer|RNN|LSTM|GRU")
 ASSERT_CLOSE = "torch.testing.assert_close"
+LEAST_SHARE_OF_DIFFERENCE = 0.05
+"""A difference below this share of what it was, or of 1 if it was larger, is rounding and another failure."""
 MOST_HYPOTHESES, MOST_PARAMETERS = 24, 3
 LOOSE: Keywords = (("rtol", 0.05), ("atol", 0.01))
 """Against float64 or another device, a narrow dtype is never within the default tolerances."""
 
 
-def mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
+class Mismatch(Kind):
+    about_values = True
+
+    def __init__(self, capture: Capture) -> None:
+        super().__init__(capture)
+        self._least_difference: float | None = None
+
+    @staticmethod
+    def claims(capture: Capture) -> bool:
+        return capture.failure.kind == "mismatch"
+
+    def matches(self, outcome: Outcome) -> bool:
+        # It may be found by one check and shown by another.
+        differs = self.raises_its_type(outcome) and re.search(r"are not (close|equal)!", outcome.message)
+        return bool(differs) or super().matches(outcome)
+
+    def shows_in(self, graph: Graph, outcome: Outcome, run: Run) -> bool:
+        check, found = graph.by_id[graph.raiser], difference(outcome)
+        if check.role != "check":
+            return self.matches(outcome)
+        if outcome.error != "AssertionError":
+            return False
+        if check.form != "assert" and (found is None or found < (self._least_difference or 0)):
+            return False
+        if graph.contrast is None:
+            # Sizes of 1 make NaN of many formulas, and then any two differ.
+            is_new_nan = found == math.inf and "difference: nan" not in self.failure.message
+            if is_new_nan or not shares_its_inputs(graph):
+                return False
+        elif run(render(unfolded(graph, control=True)).program).status != "passed":
+            return False
+        if self._least_difference is None and found is not None:
+            self._least_difference = LEAST_SHARE_OF_DIFFERENCE * min(found, 1.0)
+        return True
+
+    def starts(self, trace: Trace) -> Iterator[Graph]:
+        return _mismatch_starts(trace, self.failure.phase)
+
+    def why_not_source(self) -> Inherent | None:
+        found_by_compare = self.capture.error is not None
+        return Inherent("the op, run alone, agrees with its reference") if found_by_compare else None
+
+    def why_source_stays_large(self) -> Event:
+        return Event.ONLY_DEAD_CODE_REMOVED
+
+
+def difference(outcome: Outcome) -> float | None:
+    found = re.search(r"[Aa]bsolute difference: (\S+)", outcome.message)
+    return float(found[1].replace("nan", "inf")) if found else None
+
+
+def _mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
     graph, check = trace.graph, trace.raiser
     if check is None:
         for contrast in _references(graph, trace.fault) if trace.fault else ():

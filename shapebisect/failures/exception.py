@@ -1,0 +1,51 @@
+"""An exception that no other kind claims."""
+
+import re
+
+from shapebisect.failures.kind import Aspect, Kind, Run, SecondRun
+from shapebisect.model.capture import Capture
+from shapebisect.model.failure import gist, headline
+from shapebisect.model.graph import Graph
+from shapebisect.model.outcome import Outcome
+from shapebisect.model.reasons import Event, Reason
+from shapebisect.probe.protocol import Rerun
+
+_ABOUT_RANK = re.compile(
+    r"\b\d-?[dD]\b|\bdim\(\)|number of (dim|sizes)|dimensional|must be a (matrix|vector)"
+)
+
+
+class Raised(Kind):
+    @staticmethod
+    def claims(capture: Capture) -> bool:
+        return True
+
+    def shows_in(self, graph: Graph, outcome: Outcome, run: Run) -> bool:
+        return self.matches(outcome) and _misfit(outcome.message) == _misfit(self.failure.message)
+
+    def spared(self) -> set[Aspect]:
+        # Other ranks would fail in the same words for other reasons.
+        return {"rank"} if _ABOUT_RANK.search(headline(self.failure.message)) else set()
+
+    def second_run(self, crash_tick: int) -> SecondRun | None:
+        if self.capture.trace and "device-side assert" in self.failure.message:
+            purpose = "with CUDA_LAUNCH_BLOCKING=1, to find the op that launched the failing kernel"
+            return SecondRun(purpose, Rerun(blocking=True))
+        if self.failure.error == "CheckpointError":  # it comes of Python state, which no trace holds
+            return None
+        return super().second_run(crash_tick)
+
+    def recurs_in(self, again: Capture) -> bool:
+        return super().recurs_in(again) and gist(again.failure.message) == gist(self.failure.message)
+
+    def why_no_repro(self) -> Reason | None:
+        return Event.LOST_A_PEER if self.failure.lost_a_peer else None
+
+
+def _misfit(message: str) -> tuple[bool, bool] | None:
+    """How a returned gradient's shape is wrong: whether in its rank, and whether by being transposed."""
+    found = re.search(r"got \[(.*?)\] but expected shape compatible with \[(.*?)\]", message)
+    if found is None:
+        return None
+    got, wanted = found[1].split(), found[2].split()
+    return len(got) != len(wanted), found[1].split(", ") == found[2].split(", ")[::-1]
