@@ -25,7 +25,7 @@ lint: setup
 	"$(BIN)/ruff" check . corpus/*.py
 	"$(BIN)/ruff" format --check . corpus/*.py
 	"$(BIN)/mypy"
-	"$(BIN)/mypy" --untyped-calls-exclude=nbformat corpus/*.py benchmarks/*.py
+	"$(BIN)/mypy" --untyped-calls-exclude=nbformat corpus/*.py benchmarks/*.py benchmarks/slips/*.py benchmarks/slips/kinds
 	"$(BIN)/lint-imports"
 
 corpus: setup

@@ -21,6 +21,10 @@ class Options:
     cap: float
     cache: Path
     only: Sequence[str]
+    slip_set: str
+    clones: Path | None
+    fix: bool
+    keep: Path | None
 
     def among(self, cases: Iterable[Case]) -> list[Case]:
         return [case for case in cases if not self.only or any(part in case.name for part in self.only)]

@@ -139,8 +139,9 @@ def peers(options: Options) -> None:
             yield None, "shapebisect", f"{seconds:.1f} s", ours.stat("candidates"), *size, None
             for peer, program in programs.items():
                 ended, calls, smallest = _run_peer(peer, program, case, options)
-                time = f"{'stopped at ' * ended.timed_out}{ended.seconds:.0f} s"
-                ratio = f"{'over ' * ended.timed_out}{ended.seconds / seconds:.0f}x"
+                time, ratio = f"{ended.seconds:.0f} s", f"{ended.seconds / seconds:.0f}x"
+                if ended.timed_out:
+                    time, ratio = f"stopped at {time}", f"over {ratio}"
                 yield None, peer, time, calls, *_size(smallest), ratio if reduced else None
 
     table(("case", "reducer", "time", "candidates", "lines", "characters", "time over ours"), rows())

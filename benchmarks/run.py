@@ -15,11 +15,15 @@ from benchmarks.common import Options, paragraph
 from benchmarks.growth import memory, ops, steps
 from benchmarks.minifier import minifier
 from benchmarks.peers import peers
+from benchmarks.slips.program import SETS
+from benchmarks.slips.section import slips
 from benchmarks.speed import cases, large, notebook
 from corpus.process import Setup
 
 # A section's docstring is its heading and its method.
-SECTIONS = {each.__name__: each for each in (cases, large, memory, steps, ops, notebook, minifier, peers)}
+SECTIONS = {
+    each.__name__: each for each in (cases, large, memory, steps, ops, notebook, minifier, peers, slips)
+}
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shapebisect-bench"
 
 
@@ -48,13 +52,29 @@ def main() -> int:
         help="take the median of N, in cases, large and notebook",
     )
     add("--only", action="append", default=[], metavar="NAME", help="only cases whose name holds this")
-    add("--cache", type=Path, default=CACHE, metavar="DIR", help="where the peers' environments are kept")
+    add(
+        "--cache", type=Path, default=CACHE, metavar="DIR", help="keeps the peers and the planted slips"
+    )
+    add("--set", choices=SETS, default="dev", help="the programs to plant slips in (dev)")
+    add("--clones", type=Path, metavar="DIR", help="holds the slips' repositories, each as OWNER/NAME")
+    add("--fix", action="store_true", help="give the tool --fix on each slip, and judge its patch")
+    add("--keep", type=Path, metavar="DIR", help="gets each slip's result folder and screen")
     given = parser.parse_args()
     if unknown := [name for name in given.sections if name not in SECTIONS]:
         parser.error(f"no section {unknown[0]}; there are {', '.join(SECTIONS)}")
     if given.repeat < 1 or given.cap <= 0:
         parser.error("--repeat and --cap must be positive")
-    options = Options(Setup(), given.repeat, given.cap, given.cache.absolute(), given.only)
+    options = Options(
+        Setup(),
+        given.repeat,
+        given.cap,
+        given.cache.absolute(),
+        given.only,
+        given.set,
+        given.clones,
+        given.fix,
+        given.keep,
+    )
 
     paragraph(_machine())
     complete = True
