@@ -8,6 +8,7 @@ from typing import Any
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Batch, Shape
+from shapebisect.model.variables import Variables
 
 RECOMPUTING = -1
 """The scope of the ops that a checkpoint ran again in backward."""
@@ -59,6 +60,7 @@ class Trace:
     recorded: int = 0
     dozed: bool = False
     overflowed: bool = False
+    variables: Variables = field(default_factory=Variables)
 
     @property
     def divergence(self) -> tuple[tuple[int, float], tuple[int, float]] | None:

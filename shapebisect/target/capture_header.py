@@ -26,6 +26,8 @@ from shapebisect.model.value import (
     is_inexact,
     item_bytes,
 )
+from shapebisect.model.variables import Variables
+from shapebisect.target.capture_variables import VariablesReader
 from shapebisect.target.validation import Json, build, checked
 
 _Count = Annotated[int, Meta(ge=0)]
@@ -79,9 +81,15 @@ class _TraceReader:
             earlier=tuple(build(EarlierCall, it, stack=self._stack(it["stack"])) for it in raw["earlier"]),
             fetching=None if raw["fetching"] is None else self.batches[raw["fetching"]],
             largest=tuple(checked((it["value"], it["bytes"]), tuple[int, int]) for it in raw["largest"]),
+            variables=self._variables(values),
         )
         _check_references(trace)
         return trace
+
+    def _variables(self, values: dict[int, Value]) -> Variables:
+        if "python" not in self.raw:
+            return Variables()
+        return VariablesReader(self.raw["python"], values, self._stack, _argument).variables()
 
     def _stack(self, numbers: list[int]) -> tuple[Place, ...]:
         return tuple([self.places[number] for number in numbers])
