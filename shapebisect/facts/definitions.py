@@ -81,8 +81,10 @@ def statements_at_fault(graph: Graph, failure: Failure) -> frozenset[str]:
     found = {place.text for place in failure.stack}
     found |= set(re.findall(r"^ +(\S.*)\n[ ~]*~ <--- HERE", failure.message, re.M))
     index = wrong_gradient(failure)
-    for definition in definitions_in(graph) if index is not None else ():
-        at = argument_index(graph.by_id[graph.fault], index or 0)
+    if index is None:
+        return frozenset(found)
+    at = argument_index(graph.by_id[graph.fault], index)
+    for definition in definitions_in(graph):
         for statement in gradient_statements(definition.source, definition.name, at)[:1]:
             found.add(ast.get_source_segment(definition.source, statement) or "")
     return frozenset(found)

@@ -1,9 +1,8 @@
 """Every number in a graph that may be a size, and the graph with some of them changed."""
 
 import itertools
-import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -123,36 +122,6 @@ def _with_numbers(op: Op, changes: Mapping[Slot, int]) -> Op:
         return node
 
     return op.transformed(change)
-
-
-def with_ties(mapping: Mapping[int, int], among: list[int]) -> Iterator[dict[int, int]]:
-    """The mapping, extended in each of the ways in which the other sizes may depend on the mapped ones."""
-    yield dict(mapping)
-    derived = dict(mapping)
-    for size in sorted(set(among) - mapping.keys()):
-        parts, combine = derivation(size, among)
-        if any(part in derived for part in parts):
-            derived[size] = (math.prod if combine == "*" else sum)(
-                [derived.get(part, part) for part in parts]
-            )
-    yield derived
-    if len(mapping) == 1:
-        ((old, new),) = mapping.items()
-        yield {size: size // old * new for size in among if size % old == 0}
-        yield {size: size - old + new for size in among if size >= old}
-        yield {size: new for size in among if new < size <= old}
-
-
-def derivation(size: int, among: list[int]) -> tuple[tuple[int, ...], str]:
-    """The smaller sizes of which this one is the product or the sum, if it is."""
-    smaller = [other for other in among if other < size][:12]
-    divisors = [other for other in smaller if size % other == 0]
-    for count in (2, 3, 4):
-        for parts in itertools.combinations_with_replacement(divisors, count):
-            if math.prod(parts) == size:
-                return parts, "*"
-    pairs = itertools.combinations_with_replacement(smaller, 2)
-    return next((pair for pair in pairs if sum(pair) == size), ()), "+"
 
 
 def without_axis(value: Value, axis: int) -> Value:

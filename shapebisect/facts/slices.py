@@ -85,10 +85,11 @@ def with_backward(graph: Graph, root: int, before: int | None = None, gradient: 
         graph, tangent = with_added(graph, "attribute", "tangent", both.result, called="change", **where)  # type: ignore[arg-type]
         graph, source = replace(graph, pinned=graph.pinned | {both.id, tangent.id}), tangent.result
     if gradient is None:
-        for method in ["abs"] * ("complex" in value.dtype) + ["sum"] * (value.shape != ()):
-            graph, op = with_added(
-                graph, "method", method, source, before=before, like=value if method == "abs" else scalar
-            )
+        if "complex" in value.dtype:
+            graph, op = with_added(graph, "method", "abs", source, before=before, like=value)
+            source = op.result
+        if value.shape != ():
+            graph, op = with_added(graph, "method", "sum", source, before=before, like=scalar)
             source = op.result
     args = (source,) if gradient is None else (source, gradient)
     graph, backward = with_added(graph, "method", "backward", *args, before=before, role="backward")

@@ -13,7 +13,7 @@ class Crash(Kind):
     def claims(capture: Capture) -> bool:
         return capture.failure.kind == "signal"
 
-    def matches(self, outcome: Outcome) -> bool:
+    def resembles(self, outcome: Outcome) -> bool:
         return outcome.status == "signal" and outcome.error == self.failure.error
 
     def second_run(self, crash_tick: int) -> SecondRun | None:

@@ -1,11 +1,13 @@
 """An exception that no other kind claims."""
 
 import re
+from functools import cached_property
 
-from shapebisect.failures.kind import Aspect, Kind, Run, SecondRun
+from shapebisect.facts.symptoms import Symptoms
+from shapebisect.failures.kind import Aspect, Kind, SecondRun
+from shapebisect.failures.message import Message
 from shapebisect.model.capture import Capture
 from shapebisect.model.failure import gist, headline
-from shapebisect.model.graph import Graph
 from shapebisect.model.outcome import Outcome
 from shapebisect.model.reasons import Event, Reason
 from shapebisect.probe.protocol import Rerun
@@ -20,8 +22,16 @@ class Raised(Kind):
     def claims(capture: Capture) -> bool:
         return True
 
-    def shows_in(self, graph: Graph, outcome: Outcome, run: Run) -> bool:
-        return self.matches(outcome) and _misfit(outcome.message) == _misfit(self.failure.message)
+    @cached_property
+    def message(self) -> Message:
+        return Message.of(self.failure.message)
+
+    def matches(self, outcome: Outcome) -> bool:
+        return (
+            self.raises_its_type(outcome)
+            and self.message.is_kept_by(Message.of(outcome.message))
+            and _misfit(outcome.message) == _misfit(self.failure.message)
+        )
 
     def spared(self) -> set[Aspect]:
         # Other ranks would fail in the same words for other reasons.
@@ -44,8 +54,8 @@ class Raised(Kind):
 
 def _misfit(message: str) -> tuple[bool, bool] | None:
     """How a returned gradient's shape is wrong: whether in its rank, and whether by being transposed."""
-    found = re.search(r"got \[(.*?)\] but expected shape compatible with \[(.*?)\]", message)
-    if found is None:
+    shapes = Symptoms(message).gradient_shapes
+    if shapes is None:
         return None
-    got, wanted = found[1].split(), found[2].split()
-    return len(got) != len(wanted), found[1].split(", ") == found[2].split(", ")[::-1]
+    got, wanted = shapes
+    return len(got) != len(wanted), got == wanted[::-1]

@@ -13,7 +13,7 @@ class Hang(Kind):
     def claims(capture: Capture) -> bool:
         return capture.failure.kind == "hang"
 
-    def matches(self, outcome: Outcome) -> bool:
+    def resembles(self, outcome: Outcome) -> bool:
         return outcome.status == "timeout"
 
     def spared(self) -> set[Aspect]:

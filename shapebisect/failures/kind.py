@@ -48,9 +48,13 @@ class Kind(ABC):
     @abstractmethod
     def claims(capture: Capture) -> bool: ...
 
-    def matches(self, outcome: Outcome) -> bool:
-        """Whether a run ended in this failure. Where it did so is the caller's to check."""
+    def resembles(self, outcome: Outcome) -> bool:
+        """Whether a run ended like this. Enough for one program under two releases, which reword details."""
         return self.raises_its_type(outcome) and gist(outcome.message) == gist(self.failure.message)
+
+    def matches(self, outcome: Outcome) -> bool:
+        """Whether an edited program ended in this failure. Where it did so is the caller's to check."""
+        return self.resembles(outcome)
 
     def raises_its_type(self, outcome: Outcome) -> bool:
         return outcome.status == "raised" and outcome.error == self.failure.error

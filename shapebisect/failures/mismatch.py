@@ -38,10 +38,10 @@ class Mismatch(Kind):
     def claims(capture: Capture) -> bool:
         return capture.failure.kind == "mismatch"
 
-    def matches(self, outcome: Outcome) -> bool:
+    def resembles(self, outcome: Outcome) -> bool:
         # It may be found by one check and shown by another.
         differs = self.raises_its_type(outcome) and re.search(r"are not (close|equal)!", outcome.message)
-        return bool(differs) or super().matches(outcome)
+        return bool(differs) or super().resembles(outcome)
 
     def shows_in(self, graph: Graph, outcome: Outcome, run: Run) -> bool:
         check, found = graph.by_id[graph.raiser], difference(outcome)
@@ -80,11 +80,11 @@ def difference(outcome: Outcome) -> float | None:
 
 def _mismatch_starts(trace: Trace, phase: str) -> Iterator[Graph]:
     graph, check = trace.graph, trace.raiser
-    if check is None:
-        for contrast in _references(graph, trace.fault) if trace.fault else ():
-            assert trace.fault is not None
+    if check is None and trace.fault is not None:
+        for contrast in _references(graph, trace.fault):
             tolerances = LOOSE if contrast.kind in ("dtype", "device") else ()
             yield from _one_op(graph, trace.fault, contrast, phase, tolerances)
+    if check is None:
         return
     pairs = compared(graph, check)
     left, right = (side_of(graph, [pair[index] for pair in pairs]) for index in (0, 1))
@@ -139,7 +139,9 @@ def _differences(graph: Graph, left: set[int], right: set[int]) -> list[tuple[Op
         if op.role == "wrapped" and graph.build_of(op) is not None:
             found["compile", op.place] = (op, Contrast("compile"))
         other = by_line.get((op.place, graph.title(op))) or by_name.get(graph.short_title(op).lower())
-        for odd, contrast in _settings(graph, op, other) if other is not None else ():
+        if other is None:
+            continue
+        for odd, contrast in _settings(graph, op, other):
             found.setdefault((contrast.kind, contrast.name, op.place, graph.title(op)), (odd, contrast))
     for op in (
         op for op in graph.ops if op.id in right - left and op.role == "wrapped" and graph.build_of(op)
@@ -169,8 +171,9 @@ def _settings(graph: Graph, one: Op, other: Op) -> Iterator[tuple[Op, Contrast]]
         has_weights = first.role == "layer" and graph.values[first.inputs[0]].parts
         builds = [] if has_weights else [(graph.build_of(first), graph.build_of(second))]
         for mine, theirs in ((first, second), *builds):
-            for key, value in mine.kwargs if mine and theirs else ():
-                assert mine is not None and theirs is not None
+            if mine is None or theirs is None:
+                continue
+            for key, value in mine.kwargs:
                 default = False if value is True else None
                 differs = (
                     theirs.keyword(key) is None

@@ -23,7 +23,7 @@ class NaN(Kind):
     def claims(capture: Capture) -> bool:
         return capture.failure.kind == "nan"
 
-    def matches(self, outcome: Outcome) -> bool:
+    def resembles(self, outcome: Outcome) -> bool:
         return self.raises_its_type(outcome)
 
     def starts(self, trace: Trace) -> Iterator[Graph]:

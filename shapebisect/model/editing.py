@@ -72,7 +72,12 @@ def unwrapped(graph: Graph, call: Op) -> Graph | None:
     }
     if holder is call:
         gone = {holder.id, *(op.id for op in inside)}
-    ops = [new for op in graph.ops for new in (inside if op.id == call.id else [] if op.id in gone else [op])]
+    ops: list[Op] = []
+    for op in graph.ops:
+        if op.id == call.id:
+            ops += inside
+        elif op.id not in gone:
+            ops.append(op)
     last = inside[-1].id if inside else 0
     moved = {
         key: last if getattr(graph, key) == call.id else getattr(graph, key) for key in ("raiser", "fault")

@@ -1,10 +1,13 @@
-"""How a program failed, and what it means to fail the same way."""
+"""How a program failed."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from shapebisect.model.outcome import Outcome
+
+LONGEST_MESSAGE, LONGEST_GIST = 20_000, 1000
+"""No more of a message is kept or compared."""
 
 Kind = Literal["exception", "signal", "hang", "nan", "mismatch"]
 Phase = Literal["forward", "backward", "optimizer", "compile", "data", "python"]
@@ -43,23 +46,18 @@ class Failure:
     """The user's frames, innermost first."""
     traceback: str = ""
 
+    def shortened(self) -> "Failure":
+        """A message can hold megabytes of data, and its traceback holds it again."""
+        kept = self.message[:LONGEST_MESSAGE]
+        return replace(self, message=kept, traceback=self.traceback.replace(self.message, kept))
+
+    def matches(self, outcome: Outcome) -> bool:
+        return outcome.error == self.error and gist(outcome.message) == gist(self.message)
+
     @property
     def lost_a_peer(self) -> bool:
         """Whether this is only what a distributed job's other ranks see when one of them dies."""
         return bool(_PEER_GONE.search(self.message))
-
-    def matches(self, outcome: Outcome) -> bool:
-        """Whether a run ended in this failure. Where it did so is the caller's to check."""
-        if self.kind == "hang":
-            return outcome.status == "timeout"
-        if self.kind == "signal":
-            return outcome.status == "signal" and outcome.error == self.error
-        if outcome.status != "raised" or outcome.error != self.error:
-            return False
-        # A mismatch may be found by one check and shown by another.
-        if self.kind == "mismatch" and re.search(r"are not (close|equal)!", outcome.message):
-            return True
-        return self.kind == "nan" or gist(outcome.message) == gist(self.message)
 
 
 _PEER_GONE = re.compile(
@@ -72,6 +70,9 @@ _SCRIPTED = re.compile(r"\AThe following operation failed in the TorchScript int
 # A sign is kept: an index below zero is another mistake than one past the end.
 _NUMBER = r"(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b)"
 _VARYING = [
+    (re.compile(r"[^\s'\"]{200,}['\"]?"), "<text>"),
+    (re.compile(r"state_dict for \w+"), "state_dict"),
+    (re.compile(r"\b[su]\d+\b"), "<symbol>"),
     (re.compile(r"\b0x[0-9a-f]{6,}"), "#"),
     (re.compile(r'in state_dict: ".*'), "in state_dict"),
     (re.compile(r"function \S+ in \S+"), "function"),
@@ -84,10 +85,14 @@ _VARYING = [
 ]
 
 
+def unwrapped(message: str) -> str:
+    """Without the wrapping of whoever relayed it."""
+    return _SCRIPTED.sub("", _RELAYED.sub("", message[:LONGEST_MESSAGE].strip()))
+
+
 def headline(message: str) -> str:
-    """The line of a message that says what went wrong, without the wrapping of whoever relayed it."""
-    message = _SCRIPTED.sub("", _RELAYED.sub("", message.strip()))
-    lines = [line.strip() for line in message.splitlines() if line.strip()] or [""]
+    """The line of a message that says what went wrong."""
+    lines = [line.strip() for line in unwrapped(message).splitlines() if line.strip()] or [""]
     # A line that ends in a colon only announces the next, unless that is a dump of the values.
     announces = lines[0].endswith(":") and not "".join(lines[1:2]).startswith(("tensor(", "Parameter "))
     return " ".join(lines[: 1 + announces])
@@ -98,4 +103,4 @@ def gist(message: str) -> str:
     text = headline(message)
     for pattern, blank in _VARYING:
         text = pattern.sub(blank, text)
-    return text
+    return text[:LONGEST_GIST]

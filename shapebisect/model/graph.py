@@ -1,5 +1,6 @@
 """Ops on values. A value that no op of the graph makes is an input, so to cut an op is to leave it out."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -77,6 +78,11 @@ class Op:
 
     def with_keyword(self, name: str, value: Arg) -> "Op":
         return replace(self, kwargs=tuple({**dict(self.kwargs), name: value}.items()))
+
+    def with_nodes(self, new: Mapping[int, Arg]) -> "Op":
+        """With others at these places among its `nodes`."""
+        places = itertools.count()
+        return self.transformed(lambda node: new.get(next(places), node))
 
     def transformed(self, change: Callable[[Arg], Arg]) -> "Op":
         return replace(

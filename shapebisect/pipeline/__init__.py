@@ -55,6 +55,7 @@ def _report(job: Job, capture: Capture | None) -> Report:
         found = Found(capture) if capture else first_failure(job)
     if found is None:
         return Report("passed", reason=worded(Passed(job.tools.recorder.runs, job.options.compare_steps)))
+    found = found.with_capture(found.capture)
     job.keep(found)
     if found.capture.own_error:
         defect = worded(Defect("recording", found.capture.own_error))

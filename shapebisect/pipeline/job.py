@@ -73,6 +73,9 @@ class Found:
     traceback: str = ""
     """What the repro printed in a fresh interpreter, once it has been verified."""
 
+    def with_capture(self, capture: Capture) -> "Found":
+        return replace(self, capture=replace(capture, failure=capture.failure.shortened()))
+
     def remarking(self, remark: Reason) -> "Found":
         return replace(self, remarks=(*self.remarks, remark))
 

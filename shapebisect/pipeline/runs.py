@@ -42,7 +42,7 @@ def look_closer(job: Job, found: Found, wanted: SecondRun, runs_so_far: int) -> 
         again = job.tools.recorder.run(wanted.rerun)
     if again is None or not kind_of(found.capture).recurs_in(again):
         return replace(found, reason=Event.SECOND_RUN_DIFFERS)
-    found = replace(found, capture=again)
+    found = found.with_capture(again)
     return found.remarking(Event.WINDOW_WIDENED) if wanted.rerun.window else found
 
 

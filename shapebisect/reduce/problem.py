@@ -42,6 +42,7 @@ class Problem(Generic[Case]):
     ) -> None:
         """`screen` turns a case down before it is run."""
         self._screen = screen
+        self._guard: Callable[[Case], bool] = lambda case: True
         self.best = start
         self.oracle = oracle
         self.trials = trials
@@ -58,10 +59,15 @@ class Problem(Generic[Case]):
         while batch := list(islice(smaller, self.trials.jobs)):
             outcomes = self.trials.run_all([self.oracle.program(case) for case in batch])
             for case, outcome in zip(batch, outcomes, strict=True):
-                if self.oracle.fails(case, outcome):
+                if self.oracle.fails(case, outcome) and self._guard(case):
                     self._adopt(case, outcome)
                     return True
         return False
+
+    def go_back(self, earlier: Case, guard: Callable[[Case], bool]) -> None:
+        """Start again from an earlier best case. From now on, a case that fails must pass the guard too."""
+        self._guard = guard
+        self._adopt(earlier, self.trials.run(self.oracle.program(earlier)))
 
     def _is_worth_running(self, case: Case) -> bool:
         self.trials.budget.check()  # on a large case, proposing takes longer than running

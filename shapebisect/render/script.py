@@ -108,19 +108,19 @@ class _Writer(Speller):
         return op.body is None and not any(value in self.graph.makers for value in op.inputs)
 
     def _header(self) -> list[str]:
-        uses_torch = self.graph.switches or any("torch." in code for code, _, _ in self.body)
-        imports = {f"import {module}" for module in (*self.modules, *["torch"] * bool(uses_torch))}
+        imports = {f"import {module}" for module in self.modules}
+        if self.graph.switches or any("torch." in code for code, _, _ in self.body):
+            imports.add("import torch")
         blocks = []
         for source in self.definitions:
             lines = source.strip().splitlines()
             imports |= {line for line in lines if line.startswith(("import ", "from "))}
             rest = "\n".join(line for line in lines if not line.startswith(("import ", "from ")))
             blocks += ["", "", *rest.strip().splitlines()]
-        return [
-            *sorted(imports, key=lambda line: (line[0] == "f", line)),
-            *blocks,
-            *[""] * (2 if blocks else bool(imports)),
-        ]
+        header = sorted(imports, key=lambda line: (line.startswith("from "), line))
+        if blocks:
+            return [*header, *blocks, "", ""]
+        return [*header, ""] if header else []
 
     def _is_random(self) -> bool:
         graph = self.graph
@@ -186,7 +186,8 @@ class _Writer(Speller):
             self._name(values[it.id], "x") if isinstance(it, Ref) else self.fresh_name("arg")
             for it in body.params
         ]
-        self.body += [("", "", [])] * (not indent and bool(self.body))
+        if self.body and not indent:
+            self._emit("")
         self._emit(f"{indent}def {name}({', '.join(params)}):")
         for param, structure in zip(params, body.params, strict=True):
             self.names |= {value: param + self.indices(path) for value, path in paths(structure)}
@@ -194,7 +195,8 @@ class _Writer(Speller):
         if body.result is not None or self.body[-1][0].endswith(":"):
             self.body.append((f"{inner}return {self.argument(body.result)}", "", self.pending))
             self.pending = []
-        self.body += [("", "", [])] * (not indent)
+        if not indent:
+            self._emit("")
 
     def _statement(self, op: Op, indent: str) -> None:
         graph = self.graph

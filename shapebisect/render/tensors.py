@@ -60,7 +60,10 @@ def construct(value: Value, file: str, must_be_leaf: bool, must_not_be_leaf: boo
         head = f'torch.from_file("{file}", size={math.prod(base)}, dtype=torch.{value.dtype})'
         head += f".view({', '.join(map(str, base))})" if len(base) > 1 else ""
         # Autograd treats a view of a leaf otherwise than a leaf.
-        head += f'.to("{value.device}")' if value.device != "cpu" else ".clone()" * value.requires_grad
+        if value.device != "cpu":
+            head += f'.to("{value.device}")'
+        elif value.requires_grad:
+            head += ".clone()"
     else:
         head = _constructor(value.resized(base), stored, options)
     after += ".requires_grad_()" if late_grad else ""
@@ -86,9 +89,9 @@ def _constructor(value: Value, shape: Shape, options: list[str]) -> str:
     else:
         call = f"full({shape_text(shape)}, {_element(fill.number, value.dtype)}"
     dtype = "long" if value.dtype == "int64" else value.dtype
-    return (
-        "torch." + ", ".join([call, *([f"dtype=torch.{dtype}"] * (value.dtype != inferred)), *options]) + ")"
-    )
+    if value.dtype != inferred:
+        options = [f"dtype=torch.{dtype}", *options]
+    return "torch." + ", ".join([call, *options]) + ")"
 
 
 def _literal(numbers: list[Number], shape: Shape, dtype: str) -> str:

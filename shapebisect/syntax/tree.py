@@ -65,8 +65,10 @@ def replace(root: N, changes: Changes) -> N:
     """Make the changes, also within what they put in. May raise CSTValidationError."""
 
     def rebuilt(node: Node, pending: frozenset[Node]) -> Node:
+        if not children(node):
+            return node
         updates: dict[str, Any] = {}
-        for name in _fields(node.__class__) if children(node) else ():
+        for name in _fields(node.__class__):
             old = getattr(node, name)
             if isinstance(old, tuple | list):
                 new = [part for child in old for part in placed(child, node, name, pending)]

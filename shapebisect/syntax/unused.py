@@ -82,8 +82,10 @@ def _unused(scopes: Scopes, spare: Callable[[Node], bool]) -> Iterator[tuple[Nod
 
 def _some(statement: Node, parts: Sequence[Node], unused: Sequence[Node]) -> Iterator[tuple[Node, Change]]:
     """Remove these parts of a statement, or the statement if that leaves none."""
-    for node in [statement] if unused and len(unused) == len(parts) else unused:
-        yield node, None
+    if unused and len(unused) == len(parts):
+        yield statement, None
+    else:
+        yield from ((node, None) for node in unused)
 
 
 def _assigns(scopes: Scopes, declared: cst.Name) -> bool:

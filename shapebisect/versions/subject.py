@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from shapebisect.failures import kind_of
 from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Failure
 from shapebisect.model.outcome import Outcome, Program
@@ -41,7 +42,7 @@ def same_failure(failure: Failure, outcome: Outcome) -> bool:
         return _FILE.sub("<path>", redact(printable(message)))
 
     expected = replace(failure, message=portable(failure.message))
-    return expected.matches(replace(outcome, message=portable(outcome.message)))
+    return kind_of(expected).resembles(replace(outcome, message=portable(outcome.message)))
 
 
 def load_subject(path: Path) -> Subject:

@@ -118,8 +118,7 @@ def test_state_that_no_graph_holds_survives(reduce, runner):
         for batch in torch.randn(40, 8).split(10):
             checkpoint(layer, batch, use_reentrant=False).pow(2).sum().backward()
     """
-    message = "torch.utils.checkpoint: Recomputed values for the following tensors have different metadata"
-    result = reduce(script, "CheckpointError", message + " than during the forward pass.")
+    result = reduce(script, "CheckpointError", runner.run([Program(dedent(script))], 60)[0].message)
     source = result.program.source
     assert "class" not in source and "for " not in source and "torch.cat([past, x])" in source
     assert "without checkpoint" in passing(runner, result.program).condition

@@ -12,8 +12,10 @@ from shapebisect.model.argument import Symbol
 from shapebisect.model.defects import contained
 from shapebisect.model.editing import on_cpu
 from shapebisect.model.graph import Graph
+from shapebisect.reduce.cures import keeping_cures
 from shapebisect.reduce.graph import (
     arguments,
+    cures,
     definitions,
     dimensions,
     functions,
@@ -71,7 +73,12 @@ def reduce_graph(problem: Problem[Graph], kind: Kind) -> None:
     if not kind.about_values:
         with contained("pruning your definitions"):
             definitions.prune_definitions(problem, statements_at_fault(problem.best, kind.failure))
-    problem.run(passes_for(kind))
+    passes = passes_for(kind)
+    if kind.about_values or kind.longest_wait:  # a change may pass by luck, or costs a whole wait
+        problem.run(passes)
+    else:
+        problem.run([reduce for aspect, reduce in PASSES if aspect == "ops"])
+        keeping_cures(problem, cures.changes_to(problem.best), lambda: problem.run(passes))
     if not kind.longest_wait:
         problem.consider(replace(problem.best, compact=True))
 

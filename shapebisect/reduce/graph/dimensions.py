@@ -1,12 +1,10 @@
 """A pass that lowers the rank of inputs."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from shapebisect.facts.sizes import axis_nodes, without_axis
-from shapebisect.model.argument import Arg
 from shapebisect.model.graph import Graph, Op
 from shapebisect.reduce.problem import Problem
 
@@ -44,11 +42,6 @@ def _lower_ranks(graph: Graph) -> Iterator[Graph]:
 
 
 def _renumbered(graph: Graph, op: Op, gone: int | None) -> Op:
-    axes, place = axis_nodes(graph, op), itertools.count()
-
-    def change(node: Arg) -> Arg:
-        if next(place) in axes and type(node) is int:
-            return 0 if gone is None else node - (node > gone)
-        return node
-
-    return op.transformed(change) if axes else op
+    """With the op's axis numbers as they are once an axis is gone; with None, once one axis is left."""
+    axes = {at: node for at in axis_nodes(graph, op) if isinstance(node := op.nodes[at], int)}
+    return op.with_nodes({at: 0 if gone is None else axis - (axis > gone) for at, axis in axes.items()})

@@ -9,17 +9,17 @@ from shapebisect.model.value import Value
 from shapebisect.reduce.problem import Problem
 
 
-def _removable(graph: Graph) -> list[int]:
+def removable(graph: Graph) -> list[int]:
     spared = graph.kept | one_sided(graph)
     return [op.id for op in graph.ops if op.id not in spared and op.role != "build"]
 
 
 def bypass_ops(problem: Problem[Graph]) -> None:
-    problem.drop_chunks(_removable, bypassed)
+    problem.drop_chunks(removable, bypassed)
 
 
 def cut_ops(problem: Problem[Graph]) -> None:
-    problem.drop_chunks(_removable, cut)
+    problem.drop_chunks(removable, cut)
 
 
 def cut(graph: Graph, ids: Sequence[int]) -> Graph | None:

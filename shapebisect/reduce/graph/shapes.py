@@ -1,12 +1,13 @@
-"""Passes that shrink sizes. They know no op: real execution decides what is valid."""
+"""Passes that shrink the sizes in a graph."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from shapebisect.facts.sizes import TINY, Slot, derivation, mapped, resized, sizes, slots, with_ties
+from shapebisect.facts.sizes import TINY, Slot, mapped, resized, sizes, slots
 from shapebisect.model.graph import Graph
 from shapebisect.model.value import CONTIGUOUS
 from shapebisect.reduce.problem import Problem
+from shapebisect.reduce.sizes import Sizes
 
 
 def _has_data(graph: Graph) -> bool:
@@ -14,36 +15,11 @@ def _has_data(graph: Graph) -> bool:
 
 
 def shrink_all_sizes(problem: Problem[Graph]) -> None:
-    """All ones; else all but one size; else tiny sizes in the same order."""
-    graph = problem.best
-    among = sizes(graph)
-    free = [size for size in among if not derivation(size, among)[0]]
-
-    def mappings() -> Iterator[dict[int, int]]:
-        yield dict.fromkeys(among, 1)
-        for spared in among if len(among) <= 6 else ():
-            yield dict.fromkeys(among, 1) | {spared: 2}
-        yield dict.fromkeys(among, 2)
-        yield {size: min(size, rank) for rank, size in enumerate(reversed(among), 2)}
-        for new in (1, 2) if free != among else ():
-            yield list(with_ties(dict.fromkeys(free, new), among))[1]
-
-    if among and among[0] > 2:
-        problem.first(mapped(graph, mapping) for mapping in mappings())
-    else:
-        problem.consider(mapped(graph, {2: 1}))
+    Sizes(problem, sizes, mapped).shrink_all()
 
 
 def shrink_tied_sizes(problem: Problem[Graph]) -> None:
-    """Shrink each group of equal sizes, along with those that are a product or a sum of it."""
-
-    def edits(graph: Graph, size: int) -> Iterator[Graph]:
-        among = sizes(graph)
-        for new in range(1, min(size, TINY + 1)) if size in among else ():
-            for mapping in with_ties({size: new}, among):
-                yield mapped(graph, mapping)
-
-    problem.sweep(sizes(problem.best)[::-1], edits)
+    Sizes(problem, sizes, mapped).shrink_tied()
     # What data holds of the failure lies in one of its halves.
     while _has_data(problem.best) and problem.first(_halves(problem.best)):
         pass
@@ -61,6 +37,8 @@ def shrink_single_sizes(problem: Problem[Graph]) -> None:
     found = slots(problem.best)
     groups: dict[tuple[object, ...], list[Slot]] = {}
     for slot, size in found.items():
+        if size <= 1:
+            continue
         shape = problem.best.values[slot.owner].shape if slot.kind == "axis" else None
         keys: list[tuple[object, ...]] = [(2, size, slot), (1, size, slot.owner)]
         if shape is not None:
@@ -68,7 +46,7 @@ def shrink_single_sizes(problem: Problem[Graph]) -> None:
                 (0, size, "from the left", slot.at),
                 (0, size, "from the right", len(shape) - slot.at),
             ]
-        for key in keys if size > 1 else ():
+        for key in keys:
             groups.setdefault(key, []).append(slot)
     parts = dict.fromkeys(tuple(groups[key]) for key in sorted(groups, key=lambda key: str(key[0])))
 
@@ -85,29 +63,10 @@ def shrink_single_sizes(problem: Problem[Graph]) -> None:
 
 
 def bisect_thresholds(problem: Problem[Graph]) -> None:
-    """Find the least size that fails, for each size that would not become tiny."""
     for value in problem.best.inputs:
         # A limit on the number of elements is one threshold, and not one for each axis.
         if sum(size > 1 for size in value.shape or ()) > 1 and value.numel > TINY**2:
             problem.consider(
                 problem.best.with_values(replace(value, shape=(value.numel,), layout=CONTIGUOUS))
             )
-    for failing in sizes(problem.best):
-        passing = TINY
-        while failing - passing > 1 and failing in sizes(problem.best):
-            size = _next_guess(passing, failing)
-            ties = list(with_ties({failing: size}, sizes(problem.best)))[:2]
-            if problem.first(mapped(problem.best, mapping) for mapping in ties):
-                failing = size
-            else:
-                passing = size
-
-
-def _next_guess(passing: int, failing: int) -> int:
-    """Limits are mostly powers of two: try the roundest number between, and the one after a round one."""
-    if passing >= 1 << 8 and passing.bit_count() == 1:
-        return passing + 1
-    if failing >= 1 << 8 and (failing - 1).bit_count() == 1:
-        return failing - 1
-    shift = (passing ^ (failing - 1)).bit_length() - 1
-    return (failing - 1) >> shift << shift
+    Sizes(problem, sizes, mapped).bisect()

@@ -2,6 +2,7 @@
 
 import libcst as cst
 
+from shapebisect.facts.backends import BACKENDS
 from shapebisect.reduce.source.problem import SourceProblem
 from shapebisect.syntax.tree import Change, Node, dotted, find
 
@@ -11,7 +12,9 @@ _INDUCTOR_OPTIONS = ("backend", "mode", "options")
 def lighten_backend(problem: SourceProblem) -> None:
     best = problem.best
     uses = [node for node in find(best.module, cst.Attribute) if dotted(node) == "torch.compile"]
-    for backend in ("eager", "aot_eager") if uses else ():
+    if not uses:
+        return
+    for backend in BACKENDS[:-1]:
         option = find(cst.parse_expression(f'f(backend="{backend}")'), cst.Arg)[0]
         changes: dict[Node, Change] = {}
         for use in uses:

@@ -1,6 +1,7 @@
 """Copies the small files and folders that a program names into `data/`, so that it runs anywhere."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +26,8 @@ def with_data(draft: Draft, folders: Sequence[Path]) -> Draft | None:
             own = Path(os.path.normpath(name))
             home = own if own.parts[:1] == ("data",) else Path("data", own.name.strip("."))
             files.update({(home / relative).as_posix(): content for relative, content in found.items()})
-            changes[literal] = cst.SimpleString(repr(home.as_posix() + "/" * name.endswith("/")))
+            ending = "/" if name.endswith("/") else ""
+            changes[literal] = cst.SimpleString(repr(home.as_posix() + ending))
     edited = draft.edited(changes)
     if edited is None or len(files) == len(draft.files) or sum(map(len, files.values())) > _MOST_BYTES:
         return None
@@ -35,8 +37,8 @@ def with_data(draft: Draft, folders: Sequence[Path]) -> Draft | None:
 def _small_files(path: Path) -> dict[str, bytes]:
     found: list[Path] = []
     try:
-        for file in [path] if path.is_file() else path.rglob("*"):
-            found += [file] * file.is_file()
+        for file in filter(Path.is_file, itertools.chain([path], path.rglob("*"))):
+            found.append(file)
             if len(found) > _MOST_FILES or sum(one.stat().st_size for one in found) > _MOST_BYTES:
                 return {}
         return {file.relative_to(path).as_posix(): file.read_bytes() for file in sorted(found)}

@@ -10,8 +10,9 @@ from typing import cast
 import libcst as cst
 
 from shapebisect.failures import Kind
+from shapebisect.reduce.cures import keeping_cures
 from shapebisect.reduce.problem import Problem
-from shapebisect.reduce.source import expressions, finish, inline, numbers, statements
+from shapebisect.reduce.source import cures, expressions, finish, inline, numbers, statements
 from shapebisect.reduce.source.backend import lighten_backend
 from shapebisect.reduce.source.draft import Draft
 from shapebisect.reduce.source.problem import SameFailure, SourceProblem, guard_of, stack_of
@@ -92,8 +93,15 @@ def _reduce(problem: SourceProblem) -> None:
     lighten_backend(problem)
     slice_to_failure(problem)
     statements.drop_what_never_ran(problem)
-    # All of a large model's sizes at once, in case it is as easy as that.
-    numbers.shrink_all_numbers(problem)
+    numbers.shrink_large_model(problem)
+    _repeat(problem, _COARSE)
+    if problem.same.kind.longest_wait:
+        _reduce_finely(problem)
+    else:
+        keeping_cures(problem, cures.changes_to(problem.best), lambda: _reduce_finely(problem))
+
+
+def _reduce_finely(problem: SourceProblem) -> None:
     while True:
         _repeat(problem, _COARSE)
         before = problem.best

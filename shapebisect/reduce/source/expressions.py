@@ -159,9 +159,10 @@ def _may_be_constant(draft: Draft, node: Node, value: Observed) -> bool:
 
 
 def _parts(node: Node, depth: int) -> Iterator[cst.BaseExpression]:
-    for part in operands(node) if depth else ():
+    for part in operands(node):
         yield part
-        yield from _parts(part, depth - 1)
+        if depth > 1:
+            yield from _parts(part, depth - 1)
 
 
 def _can_stand_for(part: Observed, whole: Observed) -> bool:
@@ -172,7 +173,7 @@ def _can_stand_for(part: Observed, whole: Observed) -> bool:
 
 
 def drop_arguments(problem: SourceProblem) -> None:
-    """Arguments, items, decorators, base classes and unused parameters."""
+    """Arguments, items, decorators and unused parameters. A class without its base would lack more."""
     best = problem.best
     holders = (
         cst.Call | cst.List | cst.Tuple | cst.Set | cst.Dict | cst.FunctionDef | cst.ClassDef | cst.Subscript
@@ -232,7 +233,7 @@ def _item_cuts(draft: Draft, item: Node) -> Iterator[Changes]:
         # Leaving this one out brings a warning, and means the other kind of checkpoint.
         if optional and dotted(item.keyword) != "use_reentrant":
             yield {item: None}
-    elif isinstance(item, cst.Decorator | cst.Arg):
+    elif isinstance(item, cst.Decorator):
         if dotted(children(item)[0]) != "staticmethod":
             yield {item: None}
     elif len(getattr(holder, "elements", getattr(holder, "slice", ()))) > 1:

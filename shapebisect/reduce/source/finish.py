@@ -39,7 +39,8 @@ def drop_seeds(problem: SourceProblem) -> None:
         return
     numbers = [number for seed in seeds for number in find(seed, cst.Integer)]
     # A hang costs its whole timeout for each try.
-    for other in _OTHER_SEEDS[:1] if problem.same.kind.longest_wait else _OTHER_SEEDS:
+    others = _OTHER_SEEDS[:1] if problem.same.kind.longest_wait else _OTHER_SEEDS
+    for other in others:
         draft = best.edited({number: cst.Integer(str(other)) for number in numbers})
         if draft is None or not problem.same.fails(draft, problem.trials.run(draft.program)):
             return

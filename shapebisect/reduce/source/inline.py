@@ -193,9 +193,8 @@ def _unwrapped(draft: Draft, observe: Callable[[], Observation], definition: Nod
     changes.update({use: cst.Name(names[use.attr.value]) for use in uses if use.attr.value in names})
     # What a module inherits, such as `parameters`, its only layer has too.
     held = {use.attr.value for use in uses if use in scopes.stored}
-    for use in uses if len(held) == 1 else ():
-        if use.attr.value not in names:
-            changes[use.value] = cst.Name(names[min(held)])
+    if len(held) == 1:
+        changes.update({use.value: cst.Name(names[min(held)]) for use in uses if use.attr.value not in names})
     changes.update({field: cst.Name(names[dotted(field)]) for field in fields})
     for name, method in methods.items():
         changes[method.name] = cst.Name(names[name])

@@ -19,7 +19,9 @@ from shapebisect.syntax.link import Linked, Origin
 from shapebisect.syntax.scopes import Scopes
 from shapebisect.syntax.tree import Node, code, dotted, is_import, line, replace, small, tag_of, walk
 
-_REFUSED = re.compile(r"Permission denied|cannot be opened|Read-only|Errno 13")
+_REFUSED = re.compile(
+    r"(?i)permission denied|not permitted|cannot be opened|unable to open|read-?only|Errno 13"
+)
 _MOST_REFUSALS, _MOST_SEEDS = 20, 8
 _SEEDED = [
     (r"\btorch\b", "import torch", "torch.manual_seed"),
