@@ -20,7 +20,7 @@ _QUOTES_CODE = re.compile(
 _ADVICE = re.compile(
     r"For (more|debugging|extended)|Hint:|Developer debug|Set TORCH|Compile with|Search for|CUDA kernel"
 )
-_SENTENCE = re.compile(r"(?:\b[A-Za-z]+(?:\(s\))? +){2}[A-Za-z]")
+_SENTENCE = re.compile(r"[A-Za-z]{2} [a-z]{2}")
 _QUOTED = re.compile(r"""(?<!\w)(['"`]).*?\1""")
 _PLAIN_WORD = re.compile(r"(?<!\S)[A-Za-z][a-z]+(?=[.,:;!]?(?:\s|$))")
 _COUNTS_NO_SIZE = re.compile(r"(?<=[a-z]\[)\d(?=\])|\b\d(?=-?[dD]\b|-dim| dims)|(?<=except in dimension )\d+")
