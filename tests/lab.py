@@ -73,7 +73,7 @@ class Lab:
 
 
 class ForkRecorder:
-    started, last_tick = 0.0, 0
+    last_tick = 0
 
     def __init__(self, lab, options):
         self.lab, self.settings, self.runs = lab, options.for_the_probe, 0

@@ -48,7 +48,7 @@ class Child:
 
     def ask_to_stop(self) -> None:
         """It then writes the best result that it has."""
-        self._guarded.process.terminate()
+        self._guarded.ask_to_stop()
 
     def collect(self) -> Result:
         """End what is left of it, and keep its folder unless it passed."""

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from shapebisect.ci.child import Child
 from shapebisect.ci.discover import discover
@@ -26,8 +27,11 @@ def run_job(settings: Settings) -> int:
     found = discover(settings)
     index, count = settings.shard
     waiting = deque(found[index - 1 :: count])
-    options = _options(settings)
+    choice: list[str] = []
+    options = _options(settings, find_python(settings.python, choice.append))
     publisher = Publisher(list(waiting), settings.junit)
+    for line in choice:
+        publisher.say(line)
     share = f" of {len(found)} (shard {index}/{count})" if count > 1 else ""
     publisher.say(f"Files to run: {len(waiting)}{share}")
     children: list[Child] = []
@@ -49,9 +53,9 @@ def run_job(settings: Settings) -> int:
     return 0 if all(result.verdict == "passed" for result in publisher.results) else 1
 
 
-def _options(settings: Settings) -> list[str]:
+def _options(settings: Settings, python: Path) -> list[str]:
     # The checkout is a throwaway, so a notebook that wrote files may run again.
-    options = ["--python", str(find_python(settings.python)), "--max-runs", "3"]
+    options = ["--python", str(python), "--max-runs", "3"]
     for flag, seconds in (("--budget", settings.budget), ("--timeout", settings.timeout)):
         if seconds is not None:
             options += [flag, str(seconds)]
@@ -72,9 +76,8 @@ def _stopped(children: list[Child]) -> list[Result]:
 def _stop_requests() -> Iterator[threading.Event]:
     """Signals only set a flag, so that none lands in the middle of writing a result."""
     stop = threading.Event()
-    before = {
-        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
     try:
         yield stop
     finally:

@@ -20,6 +20,7 @@ from shapebisect.model.failure import Place
 from shapebisect.model.job import Result, tally
 from shapebisect.report import github
 from shapebisect.report.markdown import one_line, printable
+from shapebisect.target.interpreter import install_extra
 
 _STYLES = {"passed": "green", "failed": "red", "error": "red", "unfinished": "yellow"}
 _OUTPUT_LINES = 30
@@ -128,7 +129,7 @@ def _entry(result: Result) -> str:
 
 def _check_junit(path: Path) -> None:
     if find_spec("junitparser") is None:
-        raise UserError("--junit needs the notebooks extra: pip install 'shapebisect[notebooks]'")
+        raise UserError(f"--junit needs the notebooks extra: {install_extra('notebooks')}")
     # `--junit *.ipynb` is an easy slip.
     with contextlib.suppress(OSError):
         start = path.read_bytes()[:2000] if path.is_file() else b""

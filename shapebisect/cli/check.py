@@ -1,6 +1,5 @@
 """`shapebisect check`. git takes any exit code but 0 and 125 for a bad commit, so no mistake may give one."""
 
-import sys
 import traceback
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from shapebisect.cli.say import say
 from shapebisect.cli.versions import Timeout
 from shapebisect.model.errors import ExitCode, UserError
 
@@ -34,7 +34,6 @@ def check(
     timeout: Timeout = None,
 ) -> None:
     """Run a repro again, for `git bisect run`: exit 0 if it passes, 1 on the same failure, else 125."""
-    from shapebisect.report.markdown import one_line
     from shapebisect.target.interpreter import find_python
     from shapebisect.target.run.fresh import run_fresh
     from shapebisect.versions.rows import Row, Verdict
@@ -44,11 +43,11 @@ def check(
         subject = load_subject(result)
         if subject.failure is None:
             raise UserError(f"{result} is not a result folder, so the failure to look for is not known")
-        outcome = run_fresh(find_python(python), subject.program, timeout or subject.default_timeout)
+        outcome = run_fresh(find_python(python, say), subject.program, timeout or subject.default_timeout)
         row = Row("", "", outcome)
         verdict = row.verdict(subject.failure)
     except (UserError, OSError) as error:
-        print(one_line(f"shapebisect: {error}"), file=sys.stderr)
+        say(str(error))
         raise typer.Exit(SKIP) from None
     except Exception:  # a fault of ours says nothing of the commit either
         traceback.print_exc()

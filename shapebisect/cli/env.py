@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from shapebisect.cli.say import say
+
 
 class Format(str, Enum):
     text = "text"
@@ -26,7 +28,7 @@ def env(
     from shapebisect.target.environment import start_environment
     from shapebisect.target.interpreter import find_python
 
-    interpreter = find_python(python)
+    interpreter = find_python(python, say)
     environment = start_environment(interpreter).wait()
     if environment.system.python is None:
         raise UserError(

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from shapebisect.cli.say import say
 from shapebisect.model.errors import UserError
 
 
@@ -25,10 +26,11 @@ def record(
     from shapebisect.target.interpreter import find_python, probe_command
     from shapebisect.target.launch import find_launch
 
-    launch = find_launch(script, args or (), find_python(python), module=module)
+    launch = find_launch(script, args or (), find_python(python, say), module=module)
     if launch.kind not in ("script", "module"):
         raise UserError(f"{script} is not a script; in a notebook, use `with shapebisect.record():`")
-    flags = [f"--out={out}"] * (out is not None) + ["--no-nan"] * no_nan + ["-m"] * module
+    wanted = {f"--out={out}": out is not None, "--no-nan": no_nan, "-m": module}
+    flags = [flag for flag, given in wanted.items() if given]
     command = probe_command(launch.python, "session.standalone", *flags, "--", launch.target, *launch.args)
     try:
         if os.name == "posix":  # it takes our place, so that signals and the exit status are its own

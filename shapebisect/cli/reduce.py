@@ -2,19 +2,18 @@
 
 import io
 import os
-import signal
 import sys
-import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from shapebisect.cli.say import say
+from shapebisect.cli.signals import interrupt_once
 from shapebisect.model.errors import ExitCode, UserError
 
 DEFAULT_BUDGET, DEFAULT_STEPS, MOST_DEFAULT_JOBS = 600.0, 3, 4
-CLEAN_UP_SECONDS = 20.0
 
 
 def reduce(
@@ -54,7 +53,7 @@ def reduce(
     """Run a failing program, and write a verified minimal repro with an explanation."""
     if steps is not None and not compare:
         raise UserError("--steps has a meaning only with --compare")
-    _interrupt_once()
+    interrupt_once()
     if isinstance(sys.stdout, io.TextIOWrapper):  # the user's names need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     from rich.console import Console
@@ -67,7 +66,7 @@ def reduce(
     from shapebisect.target.interpreter import find_python
     from shapebisect.target.launch import find_launch
 
-    launch = find_launch(script, args or (), find_python(python), module=module)
+    launch = find_launch(script, args or (), find_python(python, say), module=module)
     options = pipeline.Options(
         budget=budget,
         jobs=jobs or min(os.cpu_count() or 1, MOST_DEFAULT_JOBS),
@@ -105,19 +104,3 @@ def reduce(
     raise typer.Exit(
         ExitCode.INTERRUPTED if result.interrupted else codes.get(report.status, ExitCode.REDUCED)
     )
-
-
-def _interrupt_once() -> None:
-    """The first signal stops the work; later ones must not stop the saving and the cleaning up."""
-    first = -CLEAN_UP_SECONDS
-
-    def interrupt(number: int, frame: object) -> None:
-        nonlocal first
-        if time.monotonic() - first > CLEAN_UP_SECONDS:  # or the first was swallowed, as in a `__del__`
-            first = time.monotonic()
-            raise KeyboardInterrupt(number)
-
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number is not None and signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, interrupt)

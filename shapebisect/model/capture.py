@@ -84,7 +84,6 @@ class Capture:
     entry: str = ""
     sources: Mapping[str, str] = field(default_factory=dict)
     roots: tuple[str, ...] = ()
-    written: tuple[str, ...] = ()
     torch: Mapping[str, Any] | None = None
     environment: Mapping[str, Any] | None = None
     time: float = 0.0

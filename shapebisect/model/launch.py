@@ -8,7 +8,7 @@ from typing import Literal
 @dataclass(frozen=True)
 class Launch:
     kind: Literal["script", "module", "notebook", "session", "capture"]
-    """A session is a text file with `>>>` prompts."""
+    """A session is any text that needs a kernel to run: one with prompts, fences, magics or a traceback."""
     target: str
     """A path, or a module's name."""
     args: tuple[str, ...]
@@ -16,3 +16,5 @@ class Launch:
     cwd: Path
     log: Path | None = None
     """Where the program's output goes; by default it shares the tool's own streams."""
+    shown_error: tuple[str, str] | None = None
+    """The type and message of the error that a session's own text shows."""

@@ -67,6 +67,14 @@ class PassedAtFirst:
 
 
 @dataclass(frozen=True)
+class NotAsShown:
+    """The error that a pasted text shows, and that its run did not give."""
+
+    error: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Passed:
     runs: int
     compared_steps: int
@@ -81,5 +89,14 @@ class Defect:
 
 
 Reason: TypeAlias = (
-    Event | Inherent | NothingFailsAlone | BudgetSpent | RunRefused | Flaky | PassedAtFirst | Passed | Defect
+    Event
+    | Inherent
+    | NothingFailsAlone
+    | BudgetSpent
+    | RunRefused
+    | Flaky
+    | PassedAtFirst
+    | NotAsShown
+    | Passed
+    | Defect
 )

@@ -6,11 +6,12 @@ from dataclasses import replace
 from shapebisect.model import defects
 from shapebisect.model.capture import Capture
 from shapebisect.model.launch import Launch
-from shapebisect.model.reasons import Defect, Event, Passed
+from shapebisect.model.reasons import Defect, Event, NotAsShown, Passed
 from shapebisect.model.report import Report
 from shapebisect.pipeline.explaining import explain, trials_for_explaining
 from shapebisect.pipeline.job import Found, Job, Observer, Options
 from shapebisect.pipeline.keeper import Keeper, Result
+from shapebisect.pipeline.privacy import without_secrets
 from shapebisect.pipeline.proof import fall_back, native_backtrace, proving
 from shapebisect.pipeline.runs import first_failure
 from shapebisect.pipeline.search import search
@@ -54,7 +55,10 @@ def _report(job: Job, capture: Capture | None) -> Report:
     with job.trials.budget.paused():  # the script's own run is not ours to cut short
         found = Found(capture) if capture else first_failure(job)
     if found is None:
-        return Report("passed", reason=worded(Passed(job.tools.recorder.runs, job.options.compare_steps)))
+        reason = worded(Passed(job.tools.recorder.runs, job.options.compare_steps))
+        if job.launch.shown_error:
+            reason = worded(NotAsShown(*job.launch.shown_error))
+        return Report("passed", reason=reason)
     found = found.with_capture(found.capture)
     job.keep(found)
     if found.capture.own_error:
@@ -63,6 +67,7 @@ def _report(job: Job, capture: Capture | None) -> Report:
             "unreduced", found.capture.failure, worded(Event.STOPPED_BY_A_DEFECT), findings=(defect,)
         )
     found = search(job, found)
+    found = without_secrets(job, found, trials_for_explaining(job, found))
     job.keep(found)
     reducing = job.trials.count
     found, report = _verify_and_explain(job, found)

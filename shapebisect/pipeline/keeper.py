@@ -13,7 +13,7 @@ from shapebisect.model.reasons import Defect
 from shapebisect.model.report import Report, Stats
 from shapebisect.pipeline.job import Found, Job, Observer
 from shapebisect.pipeline.tools import PendingFacts, Prover
-from shapebisect.report.filing import filing_advice
+from shapebisect.report.filing import filing_advice, privacy_advice
 from shapebisect.report.folder import ResultFolder
 from shapebisect.report.issue import write_issue
 from shapebisect.report.reasons import worded
@@ -58,7 +58,9 @@ class Keeper:
         capture = self.found.capture if self.found else None
         findings = (*report.findings, *map(worded, dict.fromkeys(defects)))
         report = replace(report, findings=findings)
-        redact = Redactor([job.launch.cwd, *map(Path, capture.roots if capture else ())])
+        redact = Redactor(
+            [job.launch.cwd, *map(Path, capture.roots if capture else ())], arguments=job.launch.args
+        )
         issue = package = None
         if capture is not None and not capture.own_error:
             if report.blame.party not in ("user", "torch", "unclear") and not hurry:
@@ -71,7 +73,9 @@ class Keeper:
             self.result = Result(report, unsaved=str(error))
         else:
             path = self._folder.path / "issue.md"
-            advice = filing_advice(report, issue, package, path) if issue and not hurry else []
+            advice = (
+                filing_advice(report, issue, package, path) if issue and not hurry else privacy_advice(report)
+            )
             self.result = Result(report, tuple(advice))
         job.tools.recorder.wind_down()
         return self.result

@@ -8,11 +8,11 @@ from pathlib import Path
 from shapebisect.failures import kind_of
 from shapebisect.failures.kind import SecondRun
 from shapebisect.model.capture import Capture
-from shapebisect.model.reasons import Event, PassedAtFirst, Refusal, RunRefused
+from shapebisect.model.failure import gist
+from shapebisect.model.reasons import Event, NotAsShown, PassedAtFirst, Refusal, RunRefused
 from shapebisect.pipeline.job import Found, Job
 from shapebisect.report.reasons import some_of
 from shapebisect.target.capture_file import read_capture, with_cause
-from shapebisect.target.side_effects import files_written
 
 MOST_RUNS = 3
 
@@ -28,8 +28,16 @@ def first_failure(job: Job) -> Found | None:
             job.observer.say(f"It passed. Running it again: attempt {passes + 1} of {attempts}.")
         capture = job.tools.recorder.run()
         if capture is not None:
-            return Found(capture, remarks=(PassedAtFirst(passes),) if passes else ())
+            found = Found(capture, remarks=(PassedAtFirst(passes),) if passes else ())
+            return _beside_shown_error(found, job.launch.shown_error)
     return None
+
+
+def _beside_shown_error(found: Found, shown: tuple[str, str] | None) -> Found:
+    failure = found.capture.failure
+    if shown is None or (shown[0] == failure.error and gist(failure.message).startswith(gist(shown[1]))):
+        return found
+    return found.remarking(NotAsShown(*shown))
 
 
 def look_closer(job: Job, found: Found, wanted: SecondRun, runs_so_far: int) -> Found:
@@ -54,10 +62,7 @@ def _refusal(job: Job, capture: Capture, purpose: str, runs_so_far: int) -> RunR
         return RunRefused(purpose, Refusal.TOO_MANY_RUNS)
     if limit is not None:
         return None
-    recorder.wind_down()
-    names = tuple(
-        path.name for path in files_written(job.launch.cwd, capture.written, recorder.started, job.out)
-    )
+    names = recorder.written(capture, job.out)
     if not names:
         return None
     job.observer.stage(None)

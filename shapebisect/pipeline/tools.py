@@ -27,10 +27,11 @@ class Recording(Protocol):
     """Runs the user's program under the probe. `target.record.Recorder` is the real one."""
 
     runs: int
-    started: float
     last_tick: int
 
     def run(self, rerun: Rerun | None = None) -> Capture | None: ...
+
+    def written(self, capture: Capture, ours: Path) -> tuple[str, ...]: ...
 
     def wind_down(self) -> None: ...
 

@@ -14,6 +14,8 @@ from shapebisect.report.markdown import one_line
 from shapebisect.report.redact import Redactor
 
 _TORCH_TRACKER = "https://github.com/pytorch/pytorch/issues"
+_TORCH_POLICY = "https://github.com/pytorch/pytorch/blob/main/CONTRIBUTING.md#ai-assisted-development"
+_COMPILE_LABEL = "oncall: pt2"
 _FORGE = re.compile(r"https?://(?:www\.)?(github|gitlab)\.com/(\w[\w.-]*/[\w.-]+)(?:/|$)", re.A)
 
 
@@ -22,7 +24,7 @@ def filing_advice(report: Report, issue: Issue, package: Package | None, issue_p
     if report.failure is None:
         return []
     redact = Redactor()
-    advice = _privacy(report, redact)
+    advice = privacy_advice(report)
     if not is_bug_report(report):
         return advice
     name = one_line(package.name if package else report.blame.party)
@@ -46,9 +48,19 @@ def filing_advice(report: Report, issue: Issue, package: Package | None, issue_p
         "Search for a duplicate:",
         f"  https://github.com/{repository}/issues?{urlencode({'q': f'is:issue {terms}'})}",
     ]
+    if tracker == _TORCH_TRACKER:
+        advice += _torch_rules(report)
     if report.repro is None:
         return [*advice, f"{file} has no repro, and maintainers will ask for one: add it before you file."]
     command = ["gh", "issue", "create", "--repo", repository, "--title", issue.title, "--body-file", file]
+    if tracker == _TORCH_TRACKER and report.compiled:
+        command += ["--label", _COMPILE_LABEL]
+        # GitHub drops a label that comes from someone without triage rights, unless a form sets it.
+        form = urlencode({"template": "pt2-bug-report.yml", "title": issue.title})
+        advice += [
+            "Only maintainers can set a label with gh. This form sets it for anyone:",
+            f"  {tracker}/new?{form}",
+        ]
     return [
         *advice,
         "If there is none, add your own words to issue.md. This files it at once:",
@@ -56,17 +68,26 @@ def filing_advice(report: Report, issue: Issue, package: Package | None, issue_p
     ]
 
 
-def _privacy(report: Report, redact: Redactor) -> list[str]:
+def _torch_rules(report: Report) -> list[str]:
+    rules = [
+        "PyTorch closes generated reports that break its policy, so read that, and check the draft yourself:",
+        f"  {_TORCH_POLICY}",
+    ]
+    if report.repro is not None and report.repro.files:
+        rules.append("It wants a repro that needs no attached file: put what data/ holds into the code.")
+    return rules
+
+
+def privacy_advice(report: Report) -> list[str]:
     if report.repro is None:
         return []
-    held = ["source"] * report.holds_user_source + ["data"] * (
-        report.holds_user_data or bool(report.repro.files)
-    )
+    kinds = {"source": report.holds_user_source, "data": report.holds_user_data or report.repro.files}
+    held = [kind for kind, holds in kinds.items() if holds]
     advice = (
         [f"The repro holds some of your {' and '.join(held)}: read it before you share it."] if held else []
     )
     # The repro is quoted exactly, since an edit could change how it fails.
-    if redact(report.repro.source) != report.repro.source:
+    if Redactor()(report.repro.source) != report.repro.source:
         advice.append("The repro seems to hold a path, a name or a secret, and issue.md quotes it unchanged.")
     return advice
 

@@ -50,6 +50,8 @@ class ResultFolder:
 
     def save_programs(self, repro: Program | None, passing: Program | None = None) -> None:
         files: dict[str, str | bytes] = {}
+        if repro is not None and passing is not None:
+            passing = _with_own_data(passing, dict(repro.files))
         for name, program in (("passing.py", passing), ("repro.py", repro)):
             if program is not None:
                 files.update([*program.files, (name, program.source)])
@@ -80,6 +82,17 @@ class ResultFolder:
                 self.path.rmdir()
                 if self.path.parent == DEFAULT_PARENT:
                     DEFAULT_PARENT.rmdir()
+
+
+def _with_own_data(program: Program, taken: dict[str, bytes]) -> Program:
+    """With other names for the files that would replace those `taken`."""
+    source, files = program.source, []
+    for name, content in program.files:
+        if taken.get(name, content) != content:
+            other = name.replace("data/", "data/passing-", 1)
+            source, name = source.replace(name, other), other
+        files.append((name, content))
+    return dataclasses.replace(program, source=source, files=tuple(files))
 
 
 def _claim(path: Path) -> Path:

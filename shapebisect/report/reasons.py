@@ -8,6 +8,7 @@ from shapebisect.model.reasons import (
     Event,
     Flaky,
     Inherent,
+    NotAsShown,
     NothingFailsAlone,
     Passed,
     PassedAtFirst,
@@ -69,6 +70,8 @@ def worded(reason: Reason | None) -> str:
             return f"The repro is flaky: it failed in {failures} of {runs} fresh runs."
         case PassedAtFirst(times):
             return f"The script passed {times} {'time' if times == 1 else 'times'} before it failed."
+        case NotAsShown(error, message):
+            return f"The run did not give the error that the text shows, which is {error}: {message}"
         case Passed():
             return _passed(reason)
         case Defect(doing, where):

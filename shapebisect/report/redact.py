@@ -43,16 +43,18 @@ _ORDINARY = re.compile(
 class Redactor:
     """Paths under `roots` become relative, and those of installed code start at their package.
 
-    `users` and `hosts` default to this machine's.
+    `users` and `hosts` default to this machine's. `arguments` are the program's, and may hold secrets.
     """
 
     def __init__(
         self,
         roots: Sequence[Path] = (),
         *,
+        arguments: Sequence[str] = (),
         users: Iterable[str] | None = None,
         hosts: Iterable[str] | None = None,
     ) -> None:
+        self._arguments = arguments
         home = os.path.expanduser("~")
         forms = [form for root in roots for form in (os.path.abspath(root), os.path.realpath(root))]
         # In order, so that the first root wins; the file system's root would make every path relative.
@@ -65,7 +67,7 @@ class Redactor:
         ]
 
     def __call__(self, text: str) -> str:
-        text = without_secrets(text)
+        text = without_secrets(text, self._arguments)
         for index, folder in enumerate(self._known):
             text = re.sub(rf"(?<![\w.]){re.escape(folder)}(?![\w-])", f"/\ue000{index}\ue001", text)
         text = self._reveal(_LOCATION.sub(self._location, text))

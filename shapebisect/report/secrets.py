@@ -1,11 +1,16 @@
-"""Finds tokens, passwords and addresses by their form, and by their value in this process's environment."""
+"""Finds tokens, passwords and addresses by their form, and by their value in variables and arguments."""
 
+import itertools
 import os
 import re
+from collections.abc import Iterator, Sequence
 
 _SECRET_WORD = r"secret|passw(?:or)?d|passphrase|(?:api|access|private)[_-]?key|credential"
-_SECRET_VARIABLE = re.compile(rf"{_SECRET_WORD}|token(?!i[sz]|s)|_key$|_pat$", re.I)
-_SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile(rf"{_SECRET_WORD}|token(?!i[sz]|s)|[_.-](?:key|pat|pass|pwd|auth)$", re.I)
+# `--pad-token` and `--label-key` name words of the user's data, which a report needs.
+_CERTAIN_NAME = re.compile(_SECRET_WORD, re.I)
+_SHORTEST_SECRET = 6
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 
 _TOKEN = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
@@ -21,13 +26,14 @@ _NAMED = re.compile(
     rf"""((?:{_SECRET_WORD})\w{{0,20}}['"]?\s*[=:]\s*['"])[^'"\n]+"""
     rf"""|((?:{_SECRET_WORD})\w{{0,20}}=)(?!None\b|[a-z_.]+[,)(\[])[^\s'",;&()]+"""
     rf"""|((?:{_SECRET_WORD}|token|key)['"]?\s*[=:]\s*['"]?){_RANDOM}"""
+    r"""|(Authorization['"]?\s*[=:,]\s*b?['"]?(?:Token|Bearer|Basic|Key|ApiKey) )[\w+/=.:-]+"""
     rf"""|(\b(?:Bearer|Basic) )(?=[\w+/=.-]*[\d=])[\w+/=.-]{{12,}}""",
     re.I,
 )
-# `x@self.net` is a product of matrices.
+# `x@self.net` and `x@layer.weight` are products of matrices.
 _EMAIL = re.compile(
-    r"(?<![\w.+-])[\w.+-]+@(?!self\.)(?:[\w-]+\.)+"
-    r"(?:com|org|net|edu|gov|io|ai|dev|uk|de|fr|cn|jp|kr|in|ca|ch|au|ru|nl|it|es|se|br|eu)(?![\w(\[]|\.\w)"
+    r"(?<![\w.+-])[\w.+-]+@(?!self\.|torch\.)(?:[\w-]+\.)+(?!(?:weight|bias|data|grad|mT|mH)\b)"
+    r"(?:xn--[\w-]+|[^\W\d_]{2,})(?![\w(\[]|\.\w)"
 )
 # Four numbers alone are as often a version, so an address needs a port or a private range.
 _ADDRESS = re.compile(
@@ -36,10 +42,9 @@ _ADDRESS = re.compile(
 _DEVICE_ID = re.compile(r"\b(GPU|MIG)-[0-9a-f]{8}[0-9a-f-]*")
 
 
-def without_secrets(text: str) -> str:
-    for value in sorted(_secret_values(), key=len, reverse=True):
-        text = text.replace(value, "<secret>")
-    text = _TOKEN.sub("<secret>", text)
+def without_secrets(text: str, arguments: Sequence[str] = ()) -> str:
+    """`arguments` are those of the user's program."""
+    text = _TOKEN.sub("<secret>", without_secret_values(text, arguments))
     text = _NAMED.sub(lambda found: found[found.lastindex or 0] + "<secret>", text)
     text = _ADDRESS.sub("<address>", _DEVICE_ID.sub(r"\1-<id>", text))
     return _EMAIL.sub(lambda found: found[0] if _in_url(found) else "<email>", text)
@@ -50,9 +55,23 @@ def _in_url(found: re.Match[str]) -> bool:
     return bool(re.search(r"://[^\s/]*\Z", found.string[max(0, found.start() - 200) : found.start()]))
 
 
-def _secret_values() -> list[str]:
-    return [
-        value
-        for name, value in os.environ.items()
-        if len(value) >= _SHORTEST_SECRET and _SECRET_VARIABLE.search(name) and not os.path.isabs(value)
-    ]
+def without_secret_values(text: str, arguments: Sequence[str]) -> str:
+    """Only those that are known for certain, so that this is safe for code too."""
+    for value in sorted(set(_secret_values(arguments)), key=len, reverse=True):
+        if len(value) >= _SHORTEST_SECRET and not os.path.isabs(value):
+            text = text.replace(value, "<secret>")
+    return text
+
+
+def _secret_values(arguments: Sequence[str]) -> Iterator[str]:
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name):
+            yield value
+    given = [argument.partition("=")[::2] for argument in arguments]
+    given += [pair for pair in itertools.pairwise(arguments) if re.fullmatch(r"-[^=]+", pair[0])]
+    for name, value in given:
+        looks_random = re.search(r"\d", value) or len(value) >= 4 * _SHORTEST_SECRET
+        if _CERTAIN_NAME.search(name) or (_SECRET_NAME.search(name) and looks_random):
+            yield value
+    for text in (*os.environ.values(), *arguments):
+        yield from _URL_PASSWORD.findall(text)

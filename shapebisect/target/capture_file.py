@@ -33,7 +33,7 @@ def with_cause(capture: Capture, children: Iterable[Path]) -> Capture:
     found = sorted(map(_read, children), key=lambda it: it[0].time, reverse=capture.failure.kind == "hang")
     for child, survived in found:
         if _caused(child.failure, capture.failure, survived):
-            return replace(child, entry=capture.entry or child.entry, written=capture.written)
+            return replace(child, entry=capture.entry or child.entry)
     return capture
 
 

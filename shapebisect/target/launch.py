@@ -1,47 +1,23 @@
 """Works out what the user named, and refuses what cannot run."""
 
+import codecs
 import os
-import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.launch import Launch
 from shapebisect.target.capture_file import is_capture
-from shapebisect.target.notebook.pasted import is_session
-
-START_SECONDS = 120
-# Valid in any Python, so that one which is too old can say so.
-_QUESTION = """import sys
-found = sys.version_info >= (3, 7) and __import__("importlib.util").util.find_spec("torch")
-print("shapebisect-answer %s %s" % (sys.version_info >= (3, 7), bool(found)))"""
+from shapebisect.target.interpreter import check_python
+from shapebisect.target.notebook.pasted import is_paste, read_paste
+from shapebisect.target.notebook.reading import check_notebook, is_notebook
 
 
 def find_launch(target: str, args: Sequence[str], python: Path, *, module: bool = False) -> Launch:
     launch = _launch(target, args, python, module)
-    _check_python(python)
+    check_python(python)
     return launch
-
-
-def _check_python(python: Path) -> None:
-    try:
-        command = [str(python), "-c", _QUESTION]
-        run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=START_SECONDS)
-    except OSError as error:
-        raise UserError(f"cannot run {python}: {error.strerror}") from None
-    except subprocess.TimeoutExpired:
-        raise UserError(f"{python} did not answer as Python within {START_SECONDS} s") from None
-    answer = re.search(rb"shapebisect-answer (True|False) (True|False)", run.stdout)
-    if answer is None:
-        words = run.stderr.decode(errors="replace").strip().splitlines()
-        said = words[-1][:200] if words else f"exit status {run.returncode}"
-        raise UserError(f"{python} does not run as Python ({said})")
-    if answer[1] == b"False":
-        raise UserError(f"{python} is older than Python 3.7")
-    if answer[2] == b"False":
-        raise UserError(f"{python} has no torch: install it there, or name another with --python")
 
 
 def _launch(target: str, args: Sequence[str], python: Path, module: bool) -> Launch:
@@ -61,14 +37,24 @@ def _launch(target: str, args: Sequence[str], python: Path, module: bool) -> Lau
             if args:
                 raise UserError(f"{target} is a capture, and takes no arguments")
             return Launch("capture", str(path), (), python, cwd)
-        if path.suffix != ".ipynb" and not is_session(path):
+        notebook = is_notebook(path)
+        if not notebook and not is_paste(path):
+            _check_encoding(path, target)
             return Launch("script", str(path) if path != Path(target) else target, tuple(args), python, cwd)
     except OSError as error:
         raise UserError(f"cannot read {target}: {error.strerror}") from None
     if args:
         raise UserError(f"{target} is run cell by cell, and takes no arguments")
-    from shapebisect.target.notebook.reading import check_notebook
-
-    launch = Launch("notebook" if path.suffix == ".ipynb" else "session", target, (), python, cwd)
+    if notebook:
+        launch = Launch("notebook", target, (), python, cwd)
+    else:
+        launch = Launch("session", target, (), python, cwd, shown_error=read_paste(path).shown)
     check_notebook(launch)
     return launch
+
+
+def _check_encoding(path: Path, target: str) -> None:
+    """Python would speak only of null bytes."""
+    with path.open("rb") as file:
+        if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            raise UserError(f"{target} is saved as UTF-16, which Python cannot run: save it as UTF-8")

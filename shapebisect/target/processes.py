@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -48,6 +50,14 @@ def memory_allowance() -> int:
     return int(min(limits) * 0.8)
 
 
+def _forgo_core_files() -> None:
+    """Here, for children to inherit. A shell's `ulimit` would do, but macOS hides `DYLD_*` from its shell."""
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
 class Guarded:
     """A process in a session of its own. If the tool dies, it is killed and `folder` is removed."""
 
@@ -62,23 +72,23 @@ class Guarded:
         stdout: int,
         stderr: int | IO[bytes],
     ) -> None:
-        posix = os.name == "posix"
-        without_cores = ["/bin/sh", "-c", 'ulimit -c 0; exec "$@"', "sh"] if posix else []
+        _forgo_core_files()
         try:
             self.process = subprocess.Popen(
-                [*without_cores, *command],
+                command,
                 cwd=cwd,
                 env={**os.environ, **env},
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
             raise UserError(f"cannot run {command[0]}: {error.strerror}") from error
         self._ended = False
         self._guard = None
-        if posix:
+        if os.name == "posix":
             self._guard = subprocess.Popen(
                 ["/bin/sh", "-c", _GUARD, "sh", str(self.process.pid), str(folder)],
                 stdin=subprocess.PIPE,
@@ -86,6 +96,11 @@ class Guarded:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
+
+    def ask_to_stop(self) -> None:
+        """With a signal that it can answer. On Windows, SIGTERM would end it at once."""
+        with contextlib.suppress(OSError):  # without a console there is no Ctrl-Break
+            self.process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
 
     def hold_to(self, allowance: int) -> None:
         """Kill the largest of its processes if together they hold more than this many bytes."""

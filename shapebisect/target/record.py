@@ -25,6 +25,7 @@ from shapebisect.target.exits import killing_signal
 from shapebisect.target.interpreter import probe_command
 from shapebisect.target.leftovers import MARK, end_marked, marked, wait_for
 from shapebisect.target.processes import descendants, end_tree
+from shapebisect.target.side_effects import WriteWatch
 
 POLL_SECONDS, WIND_DOWN_SECONDS, SILENT_WATCHER_SECONDS = 0.01, 10.0, 5.0
 REFUSAL_BYTES = 4096
@@ -60,12 +61,12 @@ class Recorder:
         self.launch = launch
         self.folder = folder
         self.runs = 0
-        self.started = 0.0
         self.last_tick = 0
         """The number of the op in which the last run crashed, if it did."""
         self._settings = settings
         self._process: subprocess.Popen[bytes] | None = None
         self._failed = False
+        self._writes: WriteWatch | None = None
         self._cell_limit: float | None = None
         self._env = {MARK: folder.name}
         self._stdin_offset = _stdin_offset()
@@ -73,7 +74,8 @@ class Recorder:
     def run(self, rerun: Rerun | None = None) -> Capture | None:
         """None if the program did not fail."""
         self.wind_down()
-        self.runs, self.started, self._failed = self.runs + 1, time.time(), True
+        self.runs, self._failed = self.runs + 1, True
+        self._writes = WriteWatch(self.launch, self.folder)
         if rerun is None and "PYTHONHASHSEED" not in os.environ:
             # As random as before, but repeatable.
             self._env["PYTHONHASHSEED"] = str(random.randrange(1, 2**32))
@@ -183,6 +185,11 @@ class Recorder:
         else:
             capture = _untraced(code, stack, out_of_memory)
         return with_cause(capture, self.folder.glob("child-*.capture"))
+
+    def written(self, capture: Capture, ours: Path) -> tuple[str, ...]:
+        """What the last run wrote outside the folder `ours`, once it has ended."""
+        self.wind_down()
+        return self._writes.written(capture.sources.values(), ours) if self._writes else ()
 
     def wind_down(self, patience: float = WIND_DOWN_SECONDS) -> None:
         """Give a failed program time to clean up after itself, then end all that is left of it."""

@@ -15,11 +15,14 @@ from packaging.version import Version
 
 from shapebisect.model.errors import UserError
 from shapebisect.report.markdown import one_line
+from shapebisect.target.interpreter import install_extra
 from shapebisect.versions.index import index_settings
 
 _QUERY_SECONDS = 300
 _INSTALL_SECONDS = 3600  # A CUDA build is several gigabytes.
 _OLDEST_MINOR = 7
+# uv takes a refusal for an empty index, and names it only in a hint.
+_REFUSED = re.compile("401 Unauthorized|403 Forbidden")
 
 
 class InstallError(Exception):
@@ -38,7 +41,8 @@ class Uv:
     def __init__(self, cpu: bool) -> None:
         self._program = _find_uv()
         index = index_settings()
-        self._variables = {**os.environ, **index.variables, "NO_COLOR": "1"}
+        self._variables = {**os.environ, **index.variables, "NO_COLOR": "1", "UV_NO_CONFIG": "1"}
+        self._variables.pop("UV_CONFIG_FILE", None)
         # Wheels only: building an old source release would run its setup.py, and fail.
         self._flags = [*index.flags, "--only-binary", "torch", "--no-sources"]
         self._flags += ["--torch-backend", "cpu"] if cpu else []
@@ -56,6 +60,10 @@ class Uv:
         try:
             pinned = re.search(r"^torch==(\S+)", self._run(command, stdin=f"torch{specifier}"), re.M)
         except InstallError as error:
+            if refusal := _REFUSED.search(str(error)):
+                raise InstallError(
+                    f"the index refused the request ({refusal[0]}): check its credentials"
+                ) from None
             if "No solution found" in str(error):
                 return None
             raise
@@ -119,4 +127,4 @@ def _find_uv() -> str:
     except (ImportError, FileNotFoundError):
         if found := shutil.which("uv"):
             return found
-    raise UserError("--torch and --bisect need uv: pip install 'shapebisect[versions]'")
+    raise UserError(f"--torch and --bisect need uv: {install_extra('versions')}")

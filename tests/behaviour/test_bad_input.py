@@ -15,6 +15,7 @@ FAILS = "print('ran')\n{}['missing']\n"
         (["broken.py"], "broken.py:2: SyntaxError"),
         (["imports.py"], "broken.py:2: SyntaxError"),
         (["binary.py"], "binary.py"),
+        (["wide.py"], "wide.py is saved as UTF-16"),
         (["-m", "broken"], "broken.py:2: SyntaxError"),
         (["-m", "absent.train"], "no module named absent.train"),
         (["-m", "package"], "no module named package.__main__"),
@@ -31,6 +32,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(plain, args, words):
     plain.write("broken.py", "x = 1\ndef f(:\n")
     plain.write("imports.py", "import broken\n")
     plain.write("binary.py", b"\x7fELF\0\xff")
+    plain.write("wide.py", FAILS.encode("utf-16"))
     plain.write("package/__init__.py", "")
     plain.env["PYTHONDONTWRITEBYTECODE"] = "1"
     before = sorted(plain.folder.rglob("*"))

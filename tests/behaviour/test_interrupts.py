@@ -50,6 +50,13 @@ def held_at(project, stage, *args):
     return process
 
 
+def test_an_interrupt_keeps_the_warning_of_what_the_repro_holds(plain):
+    process = held_at(plain, "verifying")
+    process.send_signal(signal.SIGINT)
+    run = plain.finish(process)
+    assert (run.returncode, "The repro holds some of your source" in run.stdout) == (130, True)
+
+
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_an_interrupted_script_gets_the_signal_and_time_to_save(plain, name):
     plain.write("train.py", SLEEPS)

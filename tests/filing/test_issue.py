@@ -208,6 +208,15 @@ def test_hostile_text_stays_text(party):
     assert "@someone" not in re.sub(r"<code.*?</code>", "", shown, flags=re.S)
 
 
+def test_pytorchs_own_rules_are_told():
+    plain = "\n".join(advice_of(REPORT))
+    assert "#ai-assisted-development" in plain and "--label" not in plain and "attached" not in plain
+    advice = advice_of(replace(REPORT, compiled=True, repro=Program("", (("data/x.bin", b"1"),))))
+    assert advice[-1].endswith("--label 'oncall: pt2'")
+    assert "template=pt2-bug-report.yml" in advice[-3]
+    assert any("no attached file" in line for line in advice)
+
+
 def test_a_shell_takes_the_gh_line_as_it_was_meant(tmp_path):
     report = with_failure(message=HOSTILE.replace("\n", " "))
     line = advice_of(report, path="my out/it's.md")[-1]

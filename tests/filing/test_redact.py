@@ -41,6 +41,8 @@ redact = Redactor(
         ("torchinductor_root", "torchinductor_<user>"),
         ("closed by peer [10.2.3.4]:29500", "closed by peer [<address>]:29500"),
         ("mail jo.bloggs@acme.com.", "mail <email>."),
+        ("jo@uni.ac.nz, li@lab.xyz and ana@münchen.museum", "<email>, <email> and <email>"),
+        ("{'Authorization': 'Token plainletters'}", "{'Authorization': 'Token <secret>'}"),
         ("bad token hf_" + "aB3" * 12, "bad token <secret>"),
         ("login(key='" + "0a1b" * 10 + "')", "login(key='<secret>')"),
         ('connect(password="open sesame")', 'connect(password="<secret>")'),
@@ -61,7 +63,7 @@ def test_removes(text, wanted):
         "torch.vmap(f), jvm, vm = make_vm()",
         "y = a / b // c /d + (e)/f/g + x[0]/2/n",
         "N/A, and/or, 1/2/3, train/loss, 'val/acc', '/'",
-        "out = x@self.net + q@k.t() + x@w.T",
+        "out = x@self.net + q@k.t() + x@w.T + x@layer.weight",
         "nvidia-curand-cu12==10.3.2.106",
         "See https://pytorch.org/docs/stable/notes/randomness.html.",
         "Expected key_padding_mask, pad_token='<pad>', token=next_token_logits, max_tokens=4096",
@@ -93,6 +95,21 @@ def test_this_machine_by_default(monkeypatch):
     monkeypatch.setattr("socket.gethostname", lambda: "node042.cluster.acme")
     text = "/home/o'neil (work)/a.csv, oneil7 at node042, plainlooking, disabled"
     assert Redactor()(text) == "<path>, <user> at <host>, <secret>, disabled"
+
+
+def test_the_values_of_secret_arguments_and_variables_go_wherever_they_turn_up(monkeypatch):
+    monkeypatch.setenv("DB_PASS", "tulips")
+    monkeypatch.setenv("DATABASE_URL", "postgres://jo:daffodil@db/runs")
+    arguments = [
+        "--db-password",
+        "sesame",
+        "--hub-token=zq81xk",
+        "wandb.api_key=crocus",
+        "--pad-token",
+        "[UNUSED]",
+    ]
+    text = "tulips daffodil sesame zq81xk crocus [UNUSED]"
+    assert Redactor(arguments=arguments)(text) == "<secret> " * 5 + "[UNUSED]"
 
 
 def test_a_project_at_the_top_of_the_file_system_hides_paths_still():

@@ -1,10 +1,12 @@
 """Offline: uv installs small stand-ins for torch from a local folder."""
 
+import http.server
 import os
 import re
 import signal
 import subprocess
 import sys
+import threading
 import zipfile
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from shapebisect.model.report import Blame, Report
 from shapebisect.report.issue import VERSIONS_END, VERSIONS_START, write_issue
 from shapebisect.report.redact import Redactor
 from shapebisect.versions.bisection import bisect
-from shapebisect.versions.index import IndexSettings, index_settings
+from shapebisect.versions.index import index_settings
 from shapebisect.versions.rows import Verdict
 from shapebisect.versions.uv import Uv
 
@@ -256,9 +258,36 @@ def test_uvs_own_index_wins_over_pips(isolated, tmp_path, monkeypatch):
     project.write_text('[[tool.uv.index]]\nurl = "file:///uv"\nexplicit = true\n')
     assert index_settings().variables == {"UV_DEFAULT_INDEX": "file:///pip"}
     project.write_text('[[tool.uv.index]]\nurl = "file:///uv"\n')
-    assert index_settings() == IndexSettings()
+    assert index_settings().variables == {"UV_INDEX": "file:///uv"}
 
 
 def test_cpu_builds_are_asked_of_uv_and_cached_apart(isolated):
     assert "--torch-backend cpu" in " ".join(Uv(cpu=True).origin)
     assert "--torch-backend" not in Uv(cpu=False).origin
+
+
+def test_only_the_index_is_taken_from_a_projects_uv_settings(tool, wheels, script, tmp_path, monkeypatch):
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    (tmp_path / "requirements.txt").write_text("mine\n")
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.uv]\nno-index = true\nfind-links = ["wheels"]\n'
+        '[tool.uv.pip]\noutput-file = "requirements.txt"\ntarget = "vendor"\n'
+    )
+    assert results(tool("versions", script, "--torch", "2.2.0", cwd=wheels)) == {"2.2.0": "passes"}
+    assert (tmp_path / "requirements.txt").read_text() == "mine\n"
+    assert not list(tmp_path.rglob("vendor")) + list(wheels.glob("*.txt"))
+
+
+def test_an_index_that_wants_a_password_is_not_one_without_wheels(tool, isolated, script, monkeypatch):
+    class Locked(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(401)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Locked) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.delenv("UV_OFFLINE")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/simple")
+        done = tool("versions", script, "--torch", "2.2.0")
+        server.shutdown()
+    assert "refused the request (401 Unauthorized)" in results(done)["2.2.0"]

@@ -15,7 +15,8 @@ from typing import Any
 
 import torch
 
-_NOTES = os.path.join(os.path.dirname(os.path.abspath(__file__)), "shapebisect.notes")
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_NOTES = os.path.join(_FOLDER, "shapebisect.notes")
 _SCALARS = (bool, int, float, str, bytes, type(None))
 _MOST_ITEMS, _MOST_NUMBERS, _LONGEST, _HELD_ELEMENTS = 24, 64, 1500, 1 << 20
 
@@ -104,6 +105,8 @@ def _forms(value: Any, depth: int) -> list[str]:
     kind, numpy = type(value), sys.modules.get("numpy")
     if kind is float:
         return [_number(round(value, 2)), _number(value), _number(value)]
+    if kind is str:
+        return [repr(_portable(value))] * 3
     if kind in _SCALARS or kind in (range, slice, torch.dtype, torch.Size):
         return [repr(value)] * 3
     name = value.__name__ if kind.__name__ == "function" else ""
@@ -112,7 +115,7 @@ def _forms(value: Any, depth: int) -> list[str]:
     if kind is torch.device:
         return [repr(str(value))] * 3
     if issubclass(kind, pathlib.PurePath):
-        return [f"Path({str(value)!r})"] * 3
+        return [f"Path({_portable(str(value))!r})"] * 3
     if issubclass(kind, torch.Tensor):
         return _tensor_forms(value)
     if numpy and issubclass(kind, numpy.generic):
@@ -134,6 +137,11 @@ def _forms(value: Any, depth: int) -> list[str]:
         if value or kind is not set:
             return [around.format(", ".join(item[index] for item in items)) for index in range(3)]
     raise LookupError
+
+
+def _portable(text: str) -> str:
+    """A path in this candidate's folder means the same place in the next one's."""
+    return text.replace(_FOLDER + os.sep, "").replace(_FOLDER, ".")
 
 
 def _tensor_forms(tensor: Any) -> list[str]:

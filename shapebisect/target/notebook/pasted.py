@@ -1,132 +1,152 @@
-"""Reads an interactive session that was pasted into a text file, with its prompts and its output."""
+"""Reads code that Python would refuse as it stands.
 
-import ast
-import codecs
-import codeop
+That is a session with its prompts, a bug report in Markdown, a script with magics, indented code, or code
+followed by its traceback. Each piece keeps the numbers that its lines have in the file.
+"""
+
+import itertools
 import re
-import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from shapebisect.model.errors import UserError
+from shapebisect.target.notebook import text
 from shapebisect.target.notebook.cell import Cell
 
-_PROMPT = re.compile(r"(?P<margin>[ \t]*(?:> )*)(?:>>>(?!>) ?|(?P<ipython>In \[\d+\]: ?))")
-_FAILED = re.compile(
-    r"Traceback \(most recent call last\)|^\s*[\w.]*(?:Error|Exception)\b"
-    r"|(?i:segmentation fault|core dumped|bus error|floating point exception)|^\s*(?:Aborted|Killed)\b"
-)
+_MARKDOWN_SUFFIXES = (".md", ".markdown", ".qmd", ".rmd")
+_FENCE = re.compile(r"[\s>]*(?:```|~~~)")
+_PYTHON_LABEL = re.compile(r"\{?\.?(?:i?python\d?|py\d?|pycon|code-cell)\b", re.I)
+_VAGUE_LABELS = ("", "text", "txt", "console")
+# The marks of jupytext and nbconvert. A cell magic starts a cell, too.
+_CELL_MARK = re.compile(r"# ?(?:%%|In ?\[[\d ]*\]:|[+-]$)")
 _LARGEST = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Paste:
+    cells: list[Cell]
+    shown: tuple[str, str] | None
+    """The type and message of the last error in the text's output."""
 
 
 @dataclass
 class _Entry:
-    """What was typed at one prompt, and whether the paste shows it failing."""
+    """A piece of code, and whether the text shows it failing."""
 
     line: int
-    continuation: re.Pattern[str]
-    margin: str
-    typed: list[str] = field(default_factory=list)
-    answered: bool = False
-    failed: bool = False
+    typed: list[str]
+    margin: str = ""
+    continuation: re.Pattern[str] | None = None
+    """What starts its next line, for as long as it may have one."""
+    output: list[str] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return any(text.FAILURE.match(line) or text.ERROR.match(line) for line in self.output)
 
 
-def is_session(path: Path) -> bool:
-    """Whether the file is a pasted session. Prompts in a program's docstrings do not make it one."""
+def is_paste(path: Path) -> bool:
+    """A program with a syntax error is none, and nor is one with prompts or fences in its docstrings."""
     try:
-        if path.suffix.lower() == ".ipynb" or not path.is_file() or path.stat().st_size > _LARGEST:
+        if not path.is_file() or path.stat().st_size > _LARGEST:
             return False
-        text = _text(path)
+        lines = text.read_lines(path)
     except (OSError, UserError):
         return False
-    before: list[str] = []
-    for line in text.split("\n"):
-        if _PROMPT.match(line) and not any("".join(before).count(quotes) % 2 for quotes in ('"""', "'''")):
-            return not _is_python(text)
-        before += re.findall("\"\"\"|'''", line)
-    return False
+    if path.suffix.lower() in _MARKDOWN_SUFFIXES:
+        return True
+    outside = [line for _, line in text.outside_strings(lines)]
+    if text.parsed("\n".join(lines)):
+        return any(line.startswith("get_ipython().") for line in outside)
+    marked = any(text.PROMPT.match(line) or _FENCE.match(line) for line in outside)
+    return marked or bool(text.leading_code(lines, ""))
 
 
-def read_session(path: Path) -> list[Cell]:
-    """One cell for each prompt. A session goes on after an error, so its last one is the failure."""
-    entries = [entry for entry in _entries(_text(path)) if "".join(entry.typed).strip()]
+def read_paste(path: Path) -> Paste:
+    """A session goes on after an error, so the last error that the text shows is the failure."""
+    lines = text.read_lines(path)
+    entries = [entry for entry in _entries(lines, _blocks(path, lines)) if "".join(entry.typed).strip()]
     if not entries:
-        raise UserError(f"{path}: no code follows its prompts")
+        raise UserError(f"{path}: it has no code, neither after a prompt nor in a fence")
     last_failure = max((entry.line for entry in entries if entry.failed), default=0)
-    return [
+    cells = [
         Cell("\n".join(entry.typed), line=entry.line, may_raise=entry.failed and entry.line < last_failure)
         for entry in entries
     ]
+    output = [line for entry in entries if entry.line == last_failure for line in entry.output]
+    errors = [(found["error"], found["message"]) for found in map(text.ERROR.match, output) if found]
+    return Paste(cells, errors[-1] if errors else None)
 
 
-def _entries(text: str) -> list[_Entry]:
+def _blocks(path: Path, lines: list[str]) -> dict[int, list[str]]:
+    """The code that has no prompts, by the number of its first line."""
+    fenced = any(_FENCE.match(line) for _, line in text.outside_strings(lines))
+    if not fenced and path.suffix.lower() not in _MARKDOWN_SUFFIXES:
+        return {1: text.leading_code(lines, "")}
+    from markdown_it import MarkdownIt
+
+    blocks: dict[int, list[str]] = {}
+    # As HTML, a `<details>` would hide a fence that follows it without an empty line.
+    for token in MarkdownIt("commonmark", {"html": False}).parse("\n".join(lines)):
+        label = token.info.strip()
+        labelled = bool(_PYTHON_LABEL.match(label))
+        if token.map and token.type in ("fence", "code_block") and (labelled or label in _VAGUE_LABELS):
+            first = token.map[0] + (2 if token.type == "fence" else 1)
+            prompted = filter(text.PROMPT.match, lines[: first - 1])
+            earlier = "\n".join(itertools.chain(prompted, *blocks.values()))
+            blocks[first] = text.leading_code(token.content.rstrip("\n").split("\n"), earlier, labelled)
+    return blocks
+
+
+def _entries(lines: list[str], blocks: dict[int, list[str]]) -> list[_Entry]:
     entries: list[_Entry] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if prompt := _PROMPT.match(line):
+    block_end = 0
+    for number, line in enumerate(lines, 1):
+        if blocks.get(number):
+            entries += _cells(blocks[number], number)
+            block_end = number + len(blocks[number])
+        if number < block_end:
+            continue
+        if prompt := text.PROMPT.match(line):
             margin = prompt["margin"]
             dots = r" *\.\.\.: ?" if prompt["ipython"] else r"\.\.\.(?: |$)"
             entries.append(
-                _Entry(number, re.compile(re.escape(margin) + dots), margin, [line[prompt.end() :]])
+                _Entry(number, [line[prompt.end() :]], margin, re.compile(re.escape(margin) + dots))
             )
         elif entries:
             _follow(entries[-1], line)
     return entries
 
 
+def _cells(code: Sequence[str], first: int) -> Iterator[_Entry]:
+    starts = [0]
+    for index, line in text.outside_strings(code):
+        if _CELL_MARK.match(line) or (line.startswith("%%") and not code[index - 1].startswith("%%")):
+            starts.append(index)
+    for start, end in itertools.pairwise([*starts, len(code)]):
+        yield _Entry(first + start, list(code[start:end]))
+
+
 def _follow(entry: _Entry, line: str) -> None:
     """Take a line without a prompt of its own as more of the input, or as output."""
-    if not entry.answered:
+    bare = line.removeprefix(entry.margin)
+    if entry.continuation is not None:
         if dots := entry.continuation.match(line):
             entry.typed.append(line[dots.end() :])
             return
         # Code that is pasted into a terminal in one go is often echoed without the dots.
-        bare = line.removeprefix(entry.margin)
         if _goes_on(entry.typed, bare):
             entry.typed.append(bare)
             return
-    entry.answered = True
-    entry.failed |= bool(_FAILED.search(line.removeprefix(entry.margin)))
+    entry.continuation = None
+    entry.output.append(bare)
 
 
 def _goes_on(typed: list[str], line: str) -> bool:
     source = "\n".join(typed)
-    if _is_python(source):
+    if text.parsed(source):
         in_block = typed[-1][:1].isspace() and bool(typed[-1].strip())
         inside = line[:1].isspace() or re.match(r"(?:else|elif|except|finally)\b", line) is not None
-        return in_block and inside and _can_become_python(f"{source}\n{line}")
-    return _can_become_python(source)
-
-
-def _is_python(source: str) -> bool:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
-
-
-def _can_become_python(source: str) -> bool:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            codeop.compile_command(source, symbol="exec")
-    except (SyntaxError, ValueError, OverflowError):
-        return False
-    return True
-
-
-def _text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    # PowerShell and Notepad save UTF-16, or the local code page.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    # A browser copies runs of spaces as no-break spaces, and a terminal pads lines, even after a backslash.
-    return "\n".join(line.rstrip() for line in re.split(r"\r\n?|\n", text.replace("\xa0", " ")))
+        return in_block and inside and text.can_become_python(f"{source}\n{line}")
+    return text.can_become_python(source)

@@ -6,7 +6,6 @@ loses the language of format 3, and takes longer to import than a kernel takes t
 
 import json
 import re
-import shlex
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,8 +13,9 @@ from typing import Any
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.launch import Launch
+from shapebisect.target.interpreter import install_command, install_extra
 from shapebisect.target.notebook.cell import Cell
-from shapebisect.target.notebook.pasted import read_session
+from shapebisect.target.notebook.pasted import read_paste
 
 _CELL_TYPES = ("code", "markdown", "raw", "heading", "html", "plaintext")
 # The tags of nbclient, nbmake and nbval. nbval also reads its own from comments.
@@ -25,14 +25,25 @@ _NBVAL_COMMENT = re.compile(r"^[ \t]*#+[ \t]*(NBVAL_\w+)[ \t]*$", re.M)
 # Colab lets comments, such as `#@title`, stand before a cell magic. IPython does not.
 _COMMENTS_BEFORE_MAGIC = re.compile(r"\A(?:[ \t]*(?:#.*)?\n)+(?=%%)")
 _OTHER_KERNELS = re.compile(r"(ir|julia|bash|octave|matlab|scala|xcpp|rust|gophernotes)(?![a-z_])")
+_SNIFFED_BYTES = 4096
+_NOTEBOOK_START = re.compile(
+    rb'[\x80-\xff\s]*\{\s*"(?:cells|metadata|nbformat|nbformat_minor|worksheets)"\s*:'
+)
 _HAS_IPYKERNEL = "import importlib.util as u, sys; sys.exit(0 if u.find_spec('ipykernel') else 40)"
+
+
+def is_notebook(path: Path) -> bool:
+    """By its content too: under another name it would run as Python, as a dict that does nothing."""
+    with path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES).replace(b"\0", b"")
+    return path.suffix.lower() == ".ipynb" or bool(_NOTEBOOK_START.match(start))
 
 
 def check_notebook(launch: Launch) -> None:
     """Raise `UserError` unless the notebook or session can be read, and a kernel started for it."""
     read_cells(launch)
     if not all(map(find_spec, ("nbclient", "nbformat"))):
-        raise UserError(f"{launch.target} needs the notebooks extra: pip install 'shapebisect[notebooks]'")
+        raise UserError(f"{launch.target} needs the notebooks extra: {install_extra('notebooks')}")
     try:
         asked = subprocess.run(
             [launch.python, "-c", _HAS_IPYKERNEL], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
@@ -40,13 +51,13 @@ def check_notebook(launch: Launch) -> None:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UserError(f"{launch.python} does not run: {error}") from None
     if asked.returncode == 40:
-        install = shlex.join([str(launch.python), "-m", "pip", "install", "ipykernel"])
+        install = install_command(launch.python, "ipykernel")
         raise UserError(f"{launch.target} needs ipykernel in the interpreter that runs it: {install}")
 
 
 def read_cells(launch: Launch) -> list[Cell]:
     path = launch.cwd / launch.target
-    return read_session(path) if launch.kind == "session" else read_notebook(path, launch.target)
+    return read_paste(path).cells if launch.kind == "session" else read_notebook(path, launch.target)
 
 
 def read_notebook(path: Path, name: str) -> list[Cell]:

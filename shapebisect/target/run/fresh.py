@@ -21,16 +21,33 @@ from shapebisect.target.run import scratch, tracebacks
 _POLL = 0.2
 _CHUNK, _CHUNKS_KEPT = 1 << 16, 32
 _NATIVE_FRAMES = 24
+_STACKS_SECONDS, _LONGEST_TIMER = 3.0, 1e6
+# On Windows a pipe has the local code page, which cannot hold every message.
+_READABLE_ENDING = {"PYTHONFAULTHANDLER": "1", "PYTHONIOENCODING": "utf-8"}
+# Where no signal can ask a hung program for its stacks, it sets itself a timer for them.
+_WITH_TIMER = """\
+__import__("faulthandler").dump_traceback_later({seconds}, exit=True)
+__file__ = __import__("sys").argv[0] = __import__("os").path.abspath("repro.py")
+exec(compile(__import__("pathlib").Path(__file__).read_bytes(), __file__, "exec"))
+"""
+_TIMER_FRAME = re.compile(r'(call last\):\n)  File "<string>", line 3, in <module>\n(?:    .*\n)*')
+_TIMER_RAN_OUT = re.compile(r"^Timeout \([\d:., a-z]+\)!$", re.M)
+
+
+def _can_ask_for_stacks() -> bool:
+    return hasattr(os, "killpg")
 
 
 class FreshRun:
     def __init__(self, python: Path, program: Program, timeout: float, env: Mapping[str, str]) -> None:
         self._root = scratch.new_root()
         self._folder = self._root / "run"
-        variables = {**scratch.compile_variables(self._root / "compile"), "PYTHONFAULTHANDLER": "1", **env}
+        variables = {**scratch.compile_variables(self._root / "compile"), **_READABLE_ENDING, **env}
         if program.confined:
             variables["TMPDIR"] = str(self._root)
         command = [str(python), "repro.py"]
+        if not _can_ask_for_stacks():
+            command = [str(python), "-c", _WITH_TIMER.format(seconds=min(timeout, _LONGEST_TIMER))]
         if writable := scratch.writable(program, self._root, Path(variables["TORCHINDUCTOR_CACHE_DIR"])):
             network = "network" if scratch.needs_network(program) else "offline"
             command = probe_command(python, "runner.confine", network, *writable)
@@ -81,18 +98,18 @@ class FreshRun:
             while (late := not self._ends_within(_POLL)) and time.monotonic() - start < timeout:
                 self._guarded.hold_to(allowance)
             seconds = time.monotonic() - start
-            if late and os.name == "posix":
-                with contextlib.suppress(OSError):  # faulthandler answers with every thread's stack.
-                    os.killpg(self._guarded.process.pid, signal.SIGABRT)
-                listener.join(1.0)
+            if late:
+                if _can_ask_for_stacks():
+                    with contextlib.suppress(OSError):  # faulthandler answers with every thread's stack.
+                        os.killpg(self._guarded.process.pid, signal.SIGABRT)
+                listener.join(_STACKS_SECONDS)
             code = self._guarded.end()
             listener.join(1.0)
-            self.stderr = tracebacks.relative(
-                b"".join(list(self._tail)).decode(errors="replace"), self._folder
-            )
+            printed = b"".join(list(self._tail)).decode(errors="replace").replace("\r\n", "\n")
+            self.stderr = tracebacks.relative(_TIMER_FRAME.sub(r"\1", printed), self._folder)
             if self._cancelled:
                 outcome = Outcome("exited", "cancelled")
-            elif late:
+            elif late or _TIMER_RAN_OUT.search(printed):
                 outcome = tracebacks.timed_out(self.stderr, seconds)
             else:
                 outcome = tracebacks.ended(code, self.stderr, seconds)

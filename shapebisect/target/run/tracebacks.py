@@ -64,7 +64,7 @@ def _without_modules(stacks: str) -> str:
 
 
 def _raised(stderr: str, seconds: float) -> Outcome | None:
-    text = _RANK.sub("", _COLOUR.sub("", stderr.replace("\r\n", "\n")))
+    text = _RANK.sub("", _COLOUR.sub("", stderr))
     # Only the main thread's traceback starts at the program's top level; a relayed one starts elsewhere.
     tops = list(re.finditer(rf'{re.escape(_HEADER)}\n  File "repro\.py", line \d+, in <module>', text))
     unparsed = re.search(r'^  File "repro\.py", line \d+\n', text, re.M)

@@ -4,12 +4,15 @@ import venv
 from pathlib import Path
 
 import pytest
+from hypothesis import given
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.launch import Launch
+from shapebisect.target.launch import find_launch
 from shapebisect.target.notebook import reading as reader
 from shapebisect.target.notebook.cell import Cell
 from tests.notebooks.building import code, markdown, notebook, write
+from tests.readers.altering import altered_bytes, altered_json, result_or_one_line, seeded
 
 CLEAN = notebook(markdown("# Größe"), "a = 'é'\nb = 2")
 TEXT = json.dumps(CLEAN, indent=1, ensure_ascii=False)
@@ -120,5 +123,26 @@ def test_an_interpreter_without_ipykernel_is_told_what_to_install(tmp_path):
 
 def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "nbclient", None)
-    with pytest.raises(UserError, match=r"pip install 'shapebisect\[notebooks\]'"):
+    with pytest.raises(UserError, match=r"-m pip install .*'nbclient>="):
         reader.check_notebook(launch(tmp_path, sys.executable))
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("n.IPYNB", "utf-8"), ("n.txt", "utf-16"), ("n.py", "utf-8-sig")]
+)
+def test_a_notebook_is_one_under_any_name(tmp_path, name, encoding):
+    (tmp_path / name).write_text(TEXT, encoding)
+    assert find_launch(str(tmp_path / name), [], Path(sys.executable)).kind == "notebook"
+
+
+@seeded
+@given(content=altered_json(notebook(markdown("a"), code("b", "nbval-skip"), "c", execution={"timeout": 5})))
+def test_an_altered_notebook_gives_cells_or_one_line(tmp_path, content):
+    for cell in result_or_one_line(lambda: read(tmp_path, content)) or []:
+        assert cell.source.strip() and (cell.timeout is None or cell.timeout > 0)
+
+
+@seeded
+@given(content=altered_bytes(TEXT.encode()))
+def test_an_altered_file_gives_cells_or_one_line(tmp_path, content):
+    result_or_one_line(lambda: read(tmp_path, content))
