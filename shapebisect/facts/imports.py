@@ -13,6 +13,8 @@ def failed_import(capture: Capture) -> Import | None:
     if capture.failure.kind != "exception" or not capture.failure.stack:
         return None
     place = capture.failure.stack[0]
+    if "import" not in place.text:
+        return None
     # A cell with magics does not parse as a whole.
     for source, line in ((capture.sources.get(place.source_key, ""), place.line), (place.text, 1)):
         with contextlib.suppress(SyntaxError, ValueError, RecursionError):

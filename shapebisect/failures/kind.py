@@ -63,6 +63,10 @@ class Kind(ABC):
         """Whether a graph that failed at the right op did so for the same reason. It may `run` controls."""
         return self.matches(outcome)
 
+    def has_faded(self, outcome: Outcome) -> bool:
+        """Whether a wrong result has become so nearly right that it may be rounding."""
+        return False
+
     def ready_repros(self) -> Iterator[Program]:
         """Programs that need no reducing, if one of them fails in the same way."""
         yield from ()

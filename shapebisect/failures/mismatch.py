@@ -62,6 +62,12 @@ class Mismatch(Kind):
             self._least_difference = LEAST_SHARE_OF_DIFFERENCE * min(found, 1.0)
         return True
 
+    def has_faded(self, outcome: Outcome) -> bool:
+        before, now = difference(Outcome("raised", message=self.failure.message)), difference(outcome)
+        if before is None or now is None:
+            return False
+        return now < LEAST_SHARE_OF_DIFFERENCE * min(before, 1.0) or before < now == math.inf
+
     def starts(self, trace: Trace) -> Iterator[Graph]:
         return _mismatch_starts(trace, self.failure.phase)
 

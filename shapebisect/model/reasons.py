@@ -42,6 +42,11 @@ class BudgetSpent:
     seconds: float
 
 
+@dataclass(frozen=True)
+class SourceTooLong:
+    most_lines: int
+
+
 class Refusal(Enum):
     ONLY_A_CAPTURE = auto()
     TOO_MANY_RUNS = auto()
@@ -93,6 +98,7 @@ Reason: TypeAlias = (
     | Inherent
     | NothingFailsAlone
     | BudgetSpent
+    | SourceTooLong
     | RunRefused
     | Flaky
     | PassedAtFirst

@@ -1,6 +1,8 @@
 """record → reduce → verify → explain → report. Each stage takes values and returns one."""
 
 import contextlib
+import gc
+from collections.abc import Iterator
 from dataclasses import replace
 
 from shapebisect.model import defects
@@ -39,6 +41,7 @@ def reduce(
         observer.progress(candidates=candidates)
 
     with contextlib.ExitStack() as stack:
+        stack.enter_context(_collecting_seldom())
         tools = tools or stack.enter_context(open_tools(launch, options.for_the_probe))
         keeper = stack.enter_context(contextlib.closing(Keeper(folder, observer, tools.prover)))
         own_errors = stack.enter_context(defects.collected())
@@ -98,3 +101,14 @@ def _result_so_far(job: Job, keeper: Keeper, own_errors: list[Defect]) -> Result
         return Result(Report("unreduced"))
     reason = Event.INTERRUPTED_UNVERIFIED if keeper.found.repro else Event.INTERRUPTED
     return keeper.finish(job, explain(replace(keeper.found, reason=reason), None), own_errors, hurry=True)
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A trace or a syntax tree is millions of lasting objects, which the collector would keep walking."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -11,6 +11,7 @@ from shapebisect.model.graph import Graph
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
 from shapebisect.model.reasons import Reason
+from shapebisect.model.report import Variant
 from shapebisect.pipeline.tools import Tools
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.script import render
@@ -52,6 +53,8 @@ class Repro:
     lines: Mapping[int, Place] = field(default_factory=dict)
     """For a reduced source: where each of its lines came from."""
     holds_user_data: bool = False
+    control: tuple[Variant, Place] | None = None
+    """For a comparison: the repro with the setting changed that makes it pass, and that setting's line."""
 
     @staticmethod
     def of(graph: Graph) -> "Repro":

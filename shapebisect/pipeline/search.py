@@ -7,7 +7,15 @@ from shapebisect.failures import kind_of
 from shapebisect.model.capture import Capture
 from shapebisect.model.defects import contained
 from shapebisect.model.graph import Graph
-from shapebisect.model.reasons import BudgetSpent, Event, Inherent, NothingFailsAlone, PassedAtFirst, Reason
+from shapebisect.model.reasons import (
+    BudgetSpent,
+    Event,
+    Inherent,
+    NothingFailsAlone,
+    PassedAtFirst,
+    Reason,
+    SourceTooLong,
+)
 from shapebisect.pipeline.job import Found, Job, Repro
 from shapebisect.pipeline.runs import look_closer
 from shapebisect.reduce.graph import find_start, reduce_graph
@@ -118,6 +126,8 @@ def _search_source(job: Job, found: Found) -> Found:
 
 def _with_source(found: Found, result: SourceResult | NoStart) -> Found:
     capture = found.capture
+    if isinstance(result, NoStart) and result.too_many_lines:
+        return replace(found, reason=found.reason or SourceTooLong(result.too_many_lines))
     if isinstance(result, NoStart):
         found = replace(
             found, reason=found.reason or NothingFailsAlone("" if capture.trace else capture.untraced)
@@ -127,11 +137,12 @@ def _with_source(found: Found, result: SourceResult | NoStart) -> Found:
         return found.remarking(Event.PASSES_UNRECORDED) if suspect else found
     if not result.standalone:
         return replace(found, reason=Event.NEEDS_THE_PROJECT)
-    return replace(found, repro=_repro_of(result), reason=kind_of(capture).why_source_stays_large())
+    reason = None if result.control else kind_of(capture).why_source_stays_large()
+    return replace(found, repro=_repro_of(result), reason=reason)
 
 
 def _repro_of(result: SourceResult) -> Repro:
-    return Repro(result.program, None, result.places, result.holds_user_data)
+    return Repro(result.program, None, result.places, result.holds_user_data, result.control)
 
 
 def _why_not_source(job: Job, found: Found) -> Reason | None:

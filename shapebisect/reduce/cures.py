@@ -41,8 +41,10 @@ def keeping_cures(
     def cures_all(wanted: list[Change[Case]], case: Case) -> bool:
         return all(cures(change, case, change.must_pass) for change in wanted)
 
+    def can_all_be_made(wanted: list[Change[Case]], case: Case) -> bool:
+        return all(change.made_to(case) is not None for change in wanted)
+
     suspects = list(islice(changes, MOST_CHANGES))
-    held: list[Change[Case]] = []
     while True:
         reduce()
         # The real case is slow, so it is asked only about the changes that fail on the small one.
@@ -51,6 +53,6 @@ def keeping_cures(
         ]
         if not lost:
             return
-        held += lost
         suspects = [it for it in suspects if it not in lost]
-        problem.go_back(real, partial(cures_all, held))
+        problem.require(partial(cures_all, lost), partial(can_all_be_made, lost))
+        problem.go_back(real)

@@ -41,8 +41,8 @@ class Problem(Generic[Case]):
         screen: Callable[[Case], bool] = lambda case: True,
     ) -> None:
         """`screen` turns a case down before it is run."""
-        self._screen = screen
-        self._guard: Callable[[Case], bool] = lambda case: True
+        self._screens = [screen]
+        self._guards: list[Callable[[Case], bool]] = []
         self.best = start
         self.oracle = oracle
         self.trials = trials
@@ -59,19 +59,25 @@ class Problem(Generic[Case]):
         while batch := list(islice(smaller, self.trials.jobs)):
             outcomes = self.trials.run_all([self.oracle.program(case) for case in batch])
             for case, outcome in zip(batch, outcomes, strict=True):
-                if self.oracle.fails(case, outcome) and self._guard(case):
+                if self._holds(case, outcome):
                     self._adopt(case, outcome)
                     return True
         return False
 
-    def go_back(self, earlier: Case, guard: Callable[[Case], bool]) -> None:
-        """Start again from an earlier best case. From now on, a case that fails must pass the guard too."""
-        self._guard = guard
+    def require(self, guard: Callable[[Case], bool], screen: Callable[[Case], bool]) -> None:
+        """From now on, a case must pass the screen before it is run, and the guard once it has failed."""
+        self._guards.append(guard)
+        self._screens.append(screen)
+
+    def go_back(self, earlier: Case) -> None:
         self._adopt(earlier, self.trials.run(self.oracle.program(earlier)))
 
     def _is_worth_running(self, case: Case) -> bool:
         self.trials.budget.check()  # on a large case, proposing takes longer than running
-        return self.oracle.size(case) < self._size and self._screen(case)
+        return self.oracle.size(case) < self._size and all(screen(case) for screen in self._screens)
+
+    def _holds(self, case: Case, outcome: Outcome) -> bool:
+        return self.oracle.fails(case, outcome) and all(guard(case) for guard in self._guards)
 
     def _adopt(self, case: Case, outcome: Outcome) -> None:
         self._size = self.oracle.size(case)

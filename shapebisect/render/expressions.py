@@ -32,13 +32,14 @@ class Speller:
         self.functions: dict[int, str] = {}
         self.modules: set[str] = set()
         self.taken = set(_RESERVED)
+        self._last_numbers: dict[str, int] = {}
 
     def fresh_name(self, wanted: str) -> str:
         stem = re.sub(r"\W", "_", wanted).strip("_")
         stem = stem if stem.isidentifier() else "x"
-        name, count = stem, 1
+        name = stem
         while name in self.taken:
-            count += 1
+            count = self._last_numbers[stem] = self._last_numbers.get(stem, 1) + 1
             name = f"{stem}_{count}" if stem[-1].isdigit() else f"{stem}{count}"
         self.taken.add(name)
         return name

@@ -145,6 +145,7 @@ class _Writer(Speller):
 
     def _inputs(self) -> None:
         graph = self.graph
+        written = {graph.values[it].storage for op in graph.ops for it in op.writes}
         for value in graph.inputs:
             users = graph.users[value.id]
             keywords = [key for op in users for key, arg in op.kwargs if arg == Ref(value.id)]
@@ -153,9 +154,8 @@ class _Writer(Speller):
             file = f"data/{name}.bin"
             if needs_file(value):
                 self.files.append((file, stored_bytes(value)))
-            written = any(graph.values[it].storage == value.storage for op in graph.ops for it in op.writes)
             as_leaf = any(op.name == "grad" or op.role == "build" for op in users)
-            text = construct(value, file, as_leaf, written and not value.leaf)
+            text = construct(value, file, as_leaf, value.storage in written and not value.leaf)
             was = f"was {shape_text(value.was)}" if value.was is not None and value.was != value.shape else ""
             self.body.append((f"{name} = {text}", _note(was, _where(next(iter(value.stack), None))), []))
 

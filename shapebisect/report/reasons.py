@@ -15,6 +15,7 @@ from shapebisect.model.reasons import (
     Reason,
     Refusal,
     RunRefused,
+    SourceTooLong,
 )
 
 MOST_NAMED = 3
@@ -64,6 +65,8 @@ def worded(reason: Reason | None) -> str:
             return f"{reason.untraced}, and no copy of its source, run alone, fails in the same way"
         case BudgetSpent(seconds):
             return f"the budget of {seconds:g} s was spent"
+        case SourceTooLong(most_lines):
+            return f"its source is past the limit of {most_lines:,} lines in use"
         case RunRefused():
             return _run_refused(reason)
         case Flaky(failures, runs):

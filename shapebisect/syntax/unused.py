@@ -36,6 +36,7 @@ def _unused(scopes: Scopes, spare: Callable[[Node], bool]) -> Iterator[tuple[Nod
         if isinstance(node, cst.Attribute) and node not in scopes.stored
     }
     chains = [dotted(node) for node in scopes.parent if isinstance(node, cst.Attribute)]
+    gone: set[Node] = set()
 
     def unread(target: Node, statement: Node) -> bool:
         if isinstance(target, cst.Tuple | cst.List):
@@ -45,7 +46,10 @@ def _unused(scopes: Scopes, spare: Callable[[Node], bool]) -> Iterator[tuple[Nod
         variable = scopes.of.get(target)
         if variable is None or isinstance(variable.owner, cst.ClassDef):
             return False
-        return all(scopes.within(read, statement) for read in variable.reads)
+        return all(scopes.within(read, statement) or is_gone(read) for read in variable.reads)
+
+    def is_gone(node: Node) -> bool:
+        return not gone.isdisjoint(scopes.ancestors(node))
 
     def unneeded(alias: cst.ImportAlias) -> bool:
         name = next(part for part in walk(alias) if part in scopes.of)
@@ -59,7 +63,8 @@ def _unused(scopes: Scopes, spare: Callable[[Node], bool]) -> Iterator[tuple[Nod
                 return True
         return not scopes.of[name].reads
 
-    for statement in scopes.parent:
+    # Last first, so that a long chain of assignments goes in one round.
+    for statement in reversed(scopes.parent):
         if not isinstance(statement, cst.BaseStatement) or spare(statement):
             continue
         action = small(statement)
@@ -72,9 +77,11 @@ def _unused(scopes: Scopes, spare: Callable[[Node], bool]) -> Iterator[tuple[Nod
             yield from _some(statement, action.names, idle)
         elif isinstance(statement, Definition):
             if unread(statement.name, statement):
+                gone.add(statement)
                 yield statement, None
         elif pair := assigned(statement):
             if unread(pair[0], statement):
+                gone.add(statement)
                 yield statement, None
         elif _idle(statement, scopes):
             yield statement, None

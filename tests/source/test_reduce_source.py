@@ -352,3 +352,35 @@ def test_a_package_imported_for_its_effect_stays(reduce):
     )
     assert code(result)[0] == "import packaging"
     assert "json" not in result.program.source
+
+
+def test_a_large_project_is_reduced_without_reading_what_nothing_names(reduce):
+    idle = "".join(f"def idle{n}(x):\n    return idle{n + 1}(x) + {n}\n" for n in range(15_000))
+    result = reduce(
+        "from big import used\nused({})", "KeyError", "'a'", big=idle + "def used(d):\n    d['a']"
+    )
+    assert len(code(result)) <= 2 and reduce.trials.count < 20
+    assert reduce("x = 1\n" * 20_001, "KeyError", "'a'") == NoStart(too_many_lines=20_000)
+
+
+def test_a_variable_that_is_assigned_again_and_again_is_cut_in_one_step(reduce):
+    script = "import torch\nx = torch.ones(4)\n" + "x = x.sin()\n" * 200 + "x.view(3)"
+    reduce(script, "RuntimeError", "shape '[3]' is invalid for input of size 4")
+    assert code(reduce.published[1])[-2:] == ["x = torch.zeros(4)", "x.view(3)"]
+    assert "sin" not in reduce.published[1].program.source
+
+
+def test_a_comparison_shrinks_while_the_setting_that_cures_it_still_does(reduce, runner):
+    script = """
+        import torch
+
+        table = torch.randn(30, 12)
+        hidden = torch.tanh(table * 3)
+        spread = hidden.var(0, unbiased=True)
+        torch.testing.assert_close(spread, (hidden - hidden.mean(0)).square().mean(0))
+    """
+    result = reduce(script, "AssertionError", "Tensor-likes are not close!", kind="mismatch")
+    passing, place = result.control
+    assert (passing.condition, place.line) == ("with `unbiased=False`", 5)
+    assert "tanh" not in result.program.source and "12" not in result.program.source
+    assert runner.run([passing.program], 60)[0].status == "passed"

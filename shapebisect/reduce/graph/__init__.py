@@ -30,6 +30,9 @@ from shapebisect.reduce.trials import Trials
 
 Pass = Callable[[Problem[Graph]], None]
 
+MOST_OPS = 20_000
+"""In a slice to start from. Each candidate of a longer one would take seconds to write."""
+
 PASSES: list[tuple[Aspect, Pass]] = [
     ("ops", functions.lighten_backend),
     ("ops", ops.bypass_ops),
@@ -94,7 +97,9 @@ def _starts(kind: Kind) -> Iterator[Graph]:
     trace = kind.capture.trace
     if trace is None:
         return
-    for piece in filter(is_whole, kind.starts(trace)):
+    for piece in kind.starts(trace):
+        if len(piece.ops) > MOST_OPS or not is_whole(piece):
+            continue
         piece = piece.pruned() if trace.in_backward else _with_idle_hooks(piece.pruned())
         piece = definitions.lifted(piece, kind.capture.sources)
         if all(map(can_spell, piece.ops)):

@@ -22,10 +22,10 @@ def changes_to(draft: Draft) -> Iterator[Change[Draft]]:
             yield Change(partial(_skipped, tag, callee(call)))
         for key in (dotted(argument.keyword) for argument in call.args):
             if key and key != "backend":  # the default is the slowest
-                yield Change(partial(_without_keyword, tag, callee(call), key))
+                yield Change(partial(without_keyword, tag, callee(call), key))
 
 
-def _calls(tag: str, name: str, draft: Draft) -> list[cst.Call]:
+def calls_named(tag: str, name: str, draft: Draft) -> list[cst.Call]:
     named = [call for call in find(draft.module, cst.Call) if callee(call) == name]
     return [call for call in named if tag_of(draft.scopes.statement(call)) == tag]
 
@@ -33,7 +33,7 @@ def _calls(tag: str, name: str, draft: Draft) -> list[cst.Call]:
 def _skipped(tag: str, name: str, draft: Draft) -> Draft | None:
     """With the first value that the call is given in place of what it returns."""
     scopes = draft.scopes
-    for call in _calls(tag, name, draft):
+    for call in calls_named(tag, name, draft):
         statement = scopes.statement(call)
         given = [argument.value for argument in call.args if not argument.keyword] or operands(call)
         variables = [part for part in given if not scopes.is_static(part) and not is_constant(part)]
@@ -47,6 +47,6 @@ def _skipped(tag: str, name: str, draft: Draft) -> Draft | None:
     return None
 
 
-def _without_keyword(tag: str, name: str, key: str, draft: Draft) -> Draft | None:
-    found = [it for call in _calls(tag, name, draft) for it in call.args if dotted(it.keyword) == key]
+def without_keyword(tag: str, name: str, key: str, draft: Draft) -> Draft | None:
+    found = [it for call in calls_named(tag, name, draft) for it in call.args if dotted(it.keyword) == key]
     return draft.edited(dict.fromkeys(found)) if found else None

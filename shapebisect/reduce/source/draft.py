@@ -29,7 +29,12 @@ from shapebisect.syntax.tree import (
 FOR_EFFECT = "for its side effects"
 
 _FACTORIES = {"zeros", "ones", "full", "empty", "rand", "randn", "randint", "arange", "tensor", "array"}
-_IMPORTS = {"torch": "import torch", "np": "import numpy as np", "Path": "from pathlib import Path"}
+_IMPORTS = {
+    "torch": "import torch",
+    "np": "import numpy as np",
+    "copy": "import copy",
+    "Path": "from pathlib import Path",
+}
 _TAG = re.compile(r"  # ([^#]*)$")
 _SEEDS = {"manual_seed", "seed"}
 
@@ -184,6 +189,8 @@ def _own_weight(node: Node) -> int:
         return 2
     if isinstance(node, cst.Attribute):
         return 1
+    if isinstance(node, cst.Arg) and node.star and isinstance(node.value, cst.Tuple | cst.List):
+        return 2 * len(node.value.elements)  # more than its elements as arguments of their own
     return 4 if isinstance(node, cst.BaseExpression) else 0
 
 

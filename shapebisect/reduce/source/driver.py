@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
@@ -10,15 +11,19 @@ from typing import cast
 import libcst as cst
 
 from shapebisect.failures import Kind
+from shapebisect.model.failure import Place
+from shapebisect.model.report import Variant
 from shapebisect.reduce.cures import keeping_cures
 from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.source import cures, expressions, finish, inline, numbers, statements
 from shapebisect.reduce.source.backend import lighten_backend
+from shapebisect.reduce.source.controls import Control, hold_controls
 from shapebisect.reduce.source.draft import Draft
 from shapebisect.reduce.source.problem import SameFailure, SourceProblem, guard_of, stack_of
 from shapebisect.reduce.source.project import NoStart, SourceProject, SourceResult
 from shapebisect.reduce.source.slicing import slice_to_failure
 from shapebisect.reduce.source.start import failing_start, spinning_loop
+from shapebisect.reduce.source.trimming import LARGE, MOST_LINES, count_lines, trimmed
 from shapebisect.reduce.trials import Trials
 from shapebisect.syntax.link import Linked, cells_of, link
 from shapebisect.syntax.tree import callee, code, find, small, tag_of, walk
@@ -53,6 +58,25 @@ _COMPARES_VALUES = re.compile(r"close\b|\bequal\b|_equal\b|gradcheck|isnan|isfin
 def reduce_source(
     project: SourceProject, kind: Kind, trials: Trials, on_best: Callable[[SourceResult], None]
 ) -> SourceResult | NoStart:
+    if count_lines(project.sources) > LARGE:
+        smaller = replace(project, sources=trimmed(project.sources))
+        if count_lines(smaller.sources) > MOST_LINES:
+            return NoStart(too_many_lines=MOST_LINES)
+        result = _reduce_project(smaller, kind, trials, on_best)
+        # A definition may be found by a name that only a config file holds.
+        if (
+            isinstance(result, SourceResult)
+            or smaller == project
+            or count_lines(project.sources) > MOST_LINES
+        ):
+            return result
+    return _reduce_project(project, kind, trials, on_best)
+
+
+def _reduce_project(
+    project: SourceProject, kind: Kind, trials: Trials, on_best: Callable[[SourceResult], None]
+) -> SourceResult | NoStart:
+    trials.budget.check()
     entry = project.cells or cells_of(project.sources, project.entry)
     if not all(key in project.sources for key in entry):
         return NoStart()
@@ -64,6 +88,7 @@ def reduce_source(
 
     try:
         linked = link(project.sources, entry, project.cwd.as_posix())
+        trials.budget.check()
         start = failing_start(project, linked, kind, trials)
         if isinstance(start, NoStart):
             return start
@@ -75,8 +100,11 @@ def reduce_source(
         problem.prefer(draft)
         finish.carry_data(problem, project.cwd)
         # Nearly any edit keeps a loop endless or two results apart, and what came of that would show nothing.
-        if spin or kind.about_values or _checks_values(problem):
+        controls: list[Control] = []
+        if spin:
             _repeat(problem, _KEEP_MEANING)
+        elif kind.about_values or _checks_values(problem):
+            controls = _reduce_comparison(problem)
         else:
             _reduce(problem)
         finish.carry_data(problem, project.cwd)
@@ -84,9 +112,29 @@ def reduce_source(
         finish.drop_seeds(problem)
         finish.restore_names(problem, draft.scopes.names())
         finish.arrange(problem)
-        return _result(problem.best, project, linked)
+        return replace(_result(problem.best, project, linked), control=_shown(controls, problem.best, linked))
     except RecursionError:  # An expression of many hundred terms.
         return NoStart()
+
+
+def _reduce_comparison(problem: SourceProblem) -> list[Control]:
+    lighten_backend(problem)
+    statements.drop_what_never_ran(problem)
+    controls = hold_controls(problem)
+    if controls:
+        numbers.shrink_large_model(problem)
+        _reduce_finely(problem)
+    else:
+        _repeat(problem, _KEEP_MEANING)
+    return controls
+
+
+def _shown(controls: list[Control], draft: Draft, linked: Linked) -> tuple[Variant, Place] | None:
+    for control in controls:
+        changed = control.made_to(draft)
+        if changed is not None and control.tag in linked.origins:
+            return Variant(changed.program, control.condition), linked.origins[control.tag].place
+    return None
 
 
 def _reduce(problem: SourceProblem) -> None:

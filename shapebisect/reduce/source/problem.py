@@ -73,7 +73,7 @@ class SourceProblem(Problem[Draft]):
         eager = self.same.kind.ends_abruptly or self.same.kind.about_values
         plain = bool(COMPILERS.search(self.best.program.source))
         instrumented = Instrumented(self.best, eager=eager, plain_kernels=plain)
-        outcome = self.trials.run(instrumented.program)
+        outcome = self.trials.with_timeout(self._longest).run(instrumented.program)  # watching slows it
         return instrumented.read(outcome) if self.same.kind.matches(outcome) else Observation({})
 
     def failing(self) -> list[cst.BaseStatement]:
@@ -102,7 +102,7 @@ class SourceProblem(Problem[Draft]):
 
     def prefer(self, draft: Draft | None) -> bool:
         """Adopt a draft that is better though no smaller. Not for passes, which must come to an end."""
-        if draft is None or not self.same.fails(draft, outcome := self.trials.run(draft.program)):
+        if draft is None or not self._holds(draft, outcome := self.trials.run(draft.program)):
             return False
         self._adopt(draft, outcome)
         return True
@@ -141,6 +141,7 @@ class SourceProblem(Problem[Draft]):
         An edit that was refused is not tried again until `forget`: most would only be refused again.
         """
         for node in list(nodes):
+            self.trials.budget.check()
             if node in self.best.scopes and node not in self.frozen():
                 proposed: list[tuple[str, ...]] = []
                 if self.first(self._drafts(node, edits(node), proposed)):

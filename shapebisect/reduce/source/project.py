@@ -8,6 +8,7 @@ from shapebisect.model.capture import Capture
 from shapebisect.model.failure import Place
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
+from shapebisect.model.report import Variant
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class NoStart:
 
     ran_to_its_end: bool = False
     """It passed, whole and in the user's own folder."""
+    too_many_lines: int = 0
+    """The limit that it is past, if that is why it was not run."""
 
 
 @dataclass(frozen=True)
@@ -55,3 +58,5 @@ class SourceResult:
     """It runs in an empty folder, and holds no path of the user's."""
     holds_user_data: bool = False
     """It has files of theirs, or values that their run computed."""
+    control: tuple[Variant, Place] | None = None
+    """For a comparison: the program with the setting changed that makes it pass, and that setting's line."""

@@ -57,17 +57,12 @@ def slice_to_failure(problem: SourceProblem) -> None:
 
 class _Slice:
     def __init__(self, draft: Draft, seen: Observation, fidelity: int, frozen: set[Node]) -> None:
-        self.draft, self.scopes, self.seen, self.fidelity, self.frozen = (
-            draft,
-            draft.scopes,
-            seen,
-            fidelity,
-            frozen,
-        )
+        self.draft, self.scopes = draft, draft.scopes
+        self.seen, self.fidelity, self.frozen = seen, fidelity, frozen
         self.steps: list[tuple[int, Node]] = []
         self.names: dict[int, str] = {}
         self.made: dict[Node, str] = {}
-        self.taken = {
+        self.needed_globals = {
             variable.name
             for variable in self.scopes.variables.values()
             if variable.owner is draft.module
@@ -75,6 +70,7 @@ class _Slice:
             or any(map(self._stays, variable.bindings))
             or any(map(self._in_definition, variable.reads))
         }
+        self.taken = set(self.needed_globals)
 
     def ending_in(self, statement: cst.BaseStatement, depth: int) -> Draft:
         last = self._under_contexts(self._rewritten(self._core(statement), depth, statement), statement)
@@ -97,7 +93,7 @@ class _Slice:
         if is_import(statement) or is_seeding(statement) or isinstance(statement, Definition):
             return True
         if (pair := assigned(statement)) and pair[0] in self.scopes.of:
-            return dotted(pair[0]) in self.taken and statement not in self.draft.running
+            return dotted(pair[0]) in self.needed_globals and statement not in self.draft.running
         closed = all(self._stays(part) for part in walk(statement) if part in self.scopes.of)
         return closed and bool(_SETTINGS.match(code(statement))) and statement not in self.draft.running
 
