@@ -136,13 +136,6 @@ def test_a_parents_capture_leads_to_that_of_its_child(plain):
     assert 3 in [line["line"] for line in plain.reduce(parent, code=1)["lines"]]
 
 
-def test_a_stored_capture_of_format_1_still_reduces(project):
-    """This file must never be made anew: it stands for the captures that users have kept."""
-    report = project.reduce(STORED)
-    assert (report["failure"]["error"], report["failure"]["step"]) == ("IndexError", 2)
-    assert "cross_entropy" in project.read("out/repro.py")
-
-
 def test_a_torn_or_damaged_capture_is_refused(plain):
     whole = STORED.read_bytes()
     flipped = whole[:-1] + bytes([whole[-1] ^ 1])

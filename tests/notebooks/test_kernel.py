@@ -17,6 +17,7 @@ from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Place
 from shapebisect.model.launch import Launch
 from shapebisect.probe.protocol import Plan
+from shapebisect.target.exits import killing_signal
 from shapebisect.target.interpreter import PROBE
 from shapebisect.target.notebook.kernel import KernelEnd, run_notebook
 from tests.notebooks.building import code, has_ended, markdown, write
@@ -141,7 +142,7 @@ def test_a_dead_kernel_is_a_crash_also_behind_a_wrapper_and_a_tag(project):
     end = project.run(
         "1", code("import os\nprint('last words')\nos.abort()", "raises-exception"), python=wrapper
     )
-    assert (end.exit_code, end.place.cell) == (-signal.SIGABRT, 2)
+    assert (killing_signal(end.exit_code), end.place.cell) == ("SIGABRT", 2)
     assert project.stack == [(project.name, 2, 3, "os.abort()")]
     assert "last words" in project.log
 
