@@ -19,7 +19,7 @@ demo: setup
 	"$(BIN)/shapebisect" reduce corpus/cases/huber-loss-float64-target/train.py --python "$(BIN)/python"
 
 test: setup
-	"$(BIN)/pytest" -n 2 $(ARGS)
+	"$(BIN)/pytest" -n 2 -m "not corpus" $(ARGS)
 
 lint: setup
 	"$(BIN)/ruff" check . corpus/*.py
@@ -29,6 +29,7 @@ lint: setup
 	"$(BIN)/lint-imports"
 
 corpus: setup
+	$(if $(ARGS),,"$(BIN)/pytest" -n 2 -m corpus)
 	"$(BIN)/python" -m corpus.run $(ARGS)
 
 bench: setup

@@ -52,9 +52,7 @@ def main() -> int:
         help="take the median of N, in cases, large and notebook",
     )
     add("--only", action="append", default=[], metavar="NAME", help="only cases whose name holds this")
-    add(
-        "--cache", type=Path, default=CACHE, metavar="DIR", help="keeps the peers and the planted slips"
-    )
+    add("--cache", type=Path, default=CACHE, metavar="DIR", help="keeps the peers and the planted slips")
     add("--set", choices=SETS, default="dev", help="the programs to plant slips in (dev)")
     add("--clones", type=Path, metavar="DIR", help="holds the slips' repositories, each as OWNER/NAME")
     add("--fix", action="store_true", help="give the tool --fix on each slip, and judge its patch")

@@ -1,3 +1,4 @@
+import compileall
 import os
 import subprocess
 import sys
@@ -6,10 +7,19 @@ from pathlib import Path
 
 import pytest
 
+import shapebisect
 from shapebisect.target.run.runner import open_runner
 from tests.lab import Lab
 
 os.environ["SHAPEBISECT_DEBUG"] = "1"  # an error of the tool's own fails the test, in any process
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "corpus: slow, and a variation of a quicker test; `make corpus` runs it"
+    )
+    # The probe writes no bytecode, so each of hundreds of processes would compile it again.
+    compileall.compile_dir(Path(shapebisect.__file__).parent, quiet=2)
 
 
 @cache

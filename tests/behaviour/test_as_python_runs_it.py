@@ -33,7 +33,7 @@ def test_the_program_sees_what_it_would_under_python(plain, target):
 
 @pytest.mark.parametrize(
     ("start", "encoding"),
-    [("\ufeff# é", "utf-8"), ("# -*- coding: latin-1 -*-", "latin-1")],
+    [pytest.param("\ufeff# é", "utf-8", marks=pytest.mark.corpus), ("# -*- coding: latin-1 -*-", "latin-1")],
     ids=["bom", "coding"],
 )
 def test_an_untidy_file_under_an_untidy_name(project, start, encoding):
@@ -70,6 +70,7 @@ def test_own_counts_an_installed_package_as_the_users(plain):
     assert plain.reduce("train.py", "--own", "vendor")["lines"][0]["file"] == "../site-packages/vendor.py"
 
 
+@pytest.mark.corpus
 def test_a_script_that_does_everything_at_once(project):
     """It prints a gigabyte, reads stdin, changes directory, forks, and leaves training to a thread."""
     project.write("elsewhere/keep", "")

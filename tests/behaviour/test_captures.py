@@ -37,6 +37,7 @@ def test_a_capture_is_reduced_after_its_project_is_gone(project):
     assert "out of bounds" in project.python("out/repro.py").stderr
 
 
+@pytest.mark.corpus
 def test_one_of_two_ranks_fails(project):
     project.write(
         "train.py",
@@ -97,6 +98,7 @@ def test_a_block_does_nothing_in_a_run_that_is_recorded_already(plain):
     assert [it.failure.error for it in plain.captures().values()] == ["KeyError"]
 
 
+@pytest.mark.corpus
 def test_a_block_in_a_live_kernel(project):
     cells = [
         "import shapebisect, torch",

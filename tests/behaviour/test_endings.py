@@ -199,6 +199,7 @@ def test_a_crash_that_allows_no_capture_is_caught_just_before_in_a_second_run(pr
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.corpus
 def test_a_failure_in_a_dataloader_worker(project, start):
     project.write(
         "train.py",
@@ -226,6 +227,7 @@ def test_a_failure_in_a_dataloader_worker(project, start):
     assert "DataLoader" not in project.read("out/repro.py")
 
 
+@pytest.mark.corpus
 def test_a_hang_in_a_child_is_found_at_the_childs_op(project):
     project.write(
         "train.py",

@@ -70,7 +70,7 @@ def test_an_interrupted_script_gets_the_signal_and_time_to_save(plain, name):
     plain.assert_nothing_is_left()
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGINT", pytest.param("SIGTERM", marks=pytest.mark.corpus)])
 @pytest.mark.parametrize("stage", ["reducing", "verifying"])
 def test_an_interrupt_leaves_the_best_result_so_far(plain, stage, name):
     process = held_at(plain, stage)

@@ -35,6 +35,7 @@ def program(path, text):
     return path
 
 
+@pytest.mark.corpus
 def test_labels_and_values_are_those_of_collect_env(tool):
     command = [sys.executable, "-m", "torch.utils.collect_env"]
     theirs = subprocess.run(command, capture_output=True, text=True, check=True).stdout

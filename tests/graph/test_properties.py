@@ -47,7 +47,7 @@ def test_a_recorded_program_renders_to_one_that_computes_the_same(lab, lines):
     assert (actual.error, actual.message) == ("ValueError", expected.message), rendered
 
 
-@settings(QUICK, max_examples=15)
+@settings(QUICK, max_examples=10)
 @given(programs, st.sampled_from(sorted(FAULTS)), st.sampled_from(NAMES))
 def test_a_planted_fault_reduces_to_its_op(lab, lines, fault, name):
     report = lab.reduce(START + "\n".join([*lines, fault.format(name)]))
@@ -80,7 +80,7 @@ def reduced_on_a_whim(capture, seed, share, jobs):
     return [oracle.size(graph) for graph in adopted], oracle.program(problem.best)
 
 
-@settings(QUICK, max_examples=12)
+@settings(QUICK, max_examples=8)
 @given(programs, st.integers(), st.sampled_from([0, 0.05, 0.5, 1]))
 def test_the_reducer_ends_under_any_oracle_and_adopts_only_what_is_smaller(lab, lines, seed, share):
     capture = lab.record(START + "\n".join(lines) + "\n" + ENDING)

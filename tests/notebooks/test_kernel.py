@@ -210,7 +210,7 @@ def test_watch_names_a_live_kernels_cells_by_their_execution_count(tmp_path):
 import runpy
 load = runpy.run_path({str(PROBE / "boot.py")!r})["load"]
 places = load("places").Places(".", [], [])
-stop = load("cells").watch(types.SimpleNamespace(places=places), get_ipython())
+stop = load("notebook.cells").watch(types.SimpleNamespace(places=places), get_ipython())
 %time stack = timed()
 stop()
 """

@@ -1,6 +1,4 @@
 import random
-import sys
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -12,7 +10,6 @@ from shapebisect.model.outcome import Outcome, Program
 from shapebisect.reduce.source.driver import reduce_source
 from shapebisect.reduce.source.project import NoStart, SourceProject
 from shapebisect.reduce.trials import Budget, OutOfTime, Trials
-from shapebisect.target.run.runner import open_runner
 from shapebisect.target.run.scratch import can_confine
 
 landlock = pytest.mark.skipif(not can_confine(), reason="needs Landlock")
@@ -45,10 +42,9 @@ MODEL = """
 """
 
 
-@pytest.fixture(scope="module")
-def runner():
-    with open_runner(Path(sys.executable)) as runner:
-        yield runner
+@pytest.fixture
+def runner(lab_runner):
+    return lab_runner
 
 
 @pytest.fixture
@@ -77,8 +73,8 @@ def test_a_project_becomes_the_few_lines_that_matter(reduce, runner):
     result = reduce(HUBER, "RuntimeError", "Found dtype Double but expected Float", line=10, model=MODEL)
     assert code(result) == [
         "import torch",
-        "out = torch.zeros(1, requires_grad=True)",
-        "goal = torch.zeros(1, dtype=torch.float64)",
+        "out = torch.ones(1, requires_grad=True)",
+        "goal = torch.ones(1, dtype=torch.float64)",
         "loss = torch.nn.functional.huber_loss(out, goal)",
         "loss.backward()",
     ]
@@ -313,7 +309,7 @@ class Fickle:
         return [Outcome("raised", "KeyError", "-991", tuple(lines[-1:])) if fails else Outcome("passed")]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.corpus) for seed in (1, 2))])
 def test_it_ends_under_any_oracle(runner, tmp_path, seed):
     project = SourceProject("t.py", {"t.py": dedent(EVERY_SYNTAX).lstrip()}, (), tmp_path)
     drafts = []

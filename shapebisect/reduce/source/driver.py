@@ -95,8 +95,10 @@ def _reduce_project(
         draft, outcome = start
         site = stack_of(draft, outcome)[-1]
         spin = spinning_loop(draft, site) if kind.longest_wait else None
-        same = SameFailure(kind, {site, *filter(None, map(tag_of, walk(spin) if spin else ()))})
-        problem = SourceProblem(draft, same, trials, publish)
+        sites = {site}
+        if spin:
+            sites.update(filter(None, map(tag_of, walk(spin))))
+        problem = SourceProblem(draft, SameFailure(kind, sites), trials, publish)
         problem.prefer(draft)
         finish.carry_data(problem, project.cwd)
         # Nearly any edit keeps a loop endless or two results apart, and what came of that would show nothing.

@@ -110,8 +110,10 @@ def _replacements(draft: Draft, seen: Observation, node: Node) -> Iterator[cst.B
         and not any(scopes.within(v.owner, node) for v in scopes.free(part, walk(part)))
     ]
     if isinstance(parent, cst.Call) and parent.func is node:
-        yield from stand_ins(draft, seen, node) if value and value.type == "function" else ()
-        yield from parts[:1] if isinstance(node, cst.Call) else ()
+        if value and value.type == "function":
+            yield from stand_ins(draft, seen, node)
+        if isinstance(node, cst.Call):
+            yield from parts[:1]
     elif value is None or isinstance(parent, cst.Expr):
         # It raised, or is there for its effect, or was not watched: a part that does the same may be enough.
         unfinished = [part for part in parts if value or part not in seen.values]

@@ -114,7 +114,8 @@ def _same(draft: Draft, outcome: Outcome, kind: Kind, linked: Linked) -> bool:
         return False
     # A loop that spins is caught on any of its lines.
     loop = spinning_loop(draft, stack[-1]) if kind.longest_wait else None
-    stack += tuple(map(tag_of, walk(loop))) if loop else ()
+    if loop:
+        stack += tuple(map(tag_of, walk(loop)))
     return not failure.stack or _on_stack(failure, stack, linked.origins)
 
 
