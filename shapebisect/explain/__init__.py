@@ -1,53 +1,64 @@
 """Finds the cause of a failure: the lines to look at, whose bug it is, and what passes."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Cause, Diagnosis, all_causes
+from shapebisect.explain.mentions import where_it_fails
+from shapebisect.explain.notes import notes_on
 from shapebisect.explain.rank import lines_of, proposals_of, ranked
-from shapebisect.model.report import Report
+from shapebisect.model.defects import contained
+from shapebisect.model.report import Line, Report
 from shapebisect.reduce.trials import OutOfTime, Trials
 
 __all__ = ["Case", "diagnoses_of", "explained"]
 
-Guard = Callable[[], contextlib.AbstractContextManager[object]]
-"""Entered around each cause, so that the caller can keep a bug in one from costing the others."""
 
-
-def explained(
-    report: Report, case: Case, trials: Trials | None, guard: Guard = contextlib.nullcontext
-) -> Report:
+def explained(report: Report, case: Case, trials: Trials | None) -> Report:
     """The report with its explanation. Without `trials`, only what was recorded is used."""
     case = replace(case, repro=report.repro, trials=trials)
-    diagnoses = diagnoses_of(case, guard)
+    diagnoses = diagnoses_of(case)
     if not diagnoses:
         return report
     leading = diagnoses[0]
+    passes = [f"Passes {leading.passing.condition}."] if leading.passing else []
     return replace(
         report,
+        code=leading.code,
         passing=leading.passing,
         blame=leading.blame,
-        lines=lines_of(diagnoses),
+        lines=lines_of(diagnoses, _last_line(case, leading)),
         proposals=proposals_of(diagnoses),
         trail=leading.trail,
-        findings=leading.findings,
+        findings=(*leading.findings, *notes_on(case), *passes),
         op=case.graph.title(case.fault) if case.fault else "",
     )
 
 
-def diagnoses_of(case: Case, guard: Guard = contextlib.nullcontext) -> list[Diagnosis]:
+def diagnoses_of(case: Case) -> list[Diagnosis]:
     """Best first."""
     causes = all_causes()
-    found = _ask((it for it in causes if not it.fallback), case, guard)
-    return ranked(found or _ask((it for it in causes if it.fallback), case, guard))
+    return ranked(
+        _ask((it for it in causes if not it.fallback and not it.last_resort), case)
+        or _ask((it for it in causes if it.fallback), case)
+        or _ask((it for it in causes if it.last_resort), case)
+    )
 
 
-def _ask(causes: Iterable[Cause], case: Case, guard: Guard) -> list[Diagnosis]:
-    found = []
+def _ask(causes: Iterable[Cause], case: Case) -> list[Diagnosis]:
+    found: list[Diagnosis] = []
     for cause in causes:
-        with guard(), contextlib.suppress(OutOfTime):
-            for diagnosis in cause.diagnose(case):
-                found.append(diagnosis)
+        with contained("explaining"), contextlib.suppress(OutOfTime):
+            found.extend(cause.diagnose(case))
     return found
+
+
+def _last_line(case: Case, leading: Diagnosis) -> list[Line]:
+    """Where it fails, unless that is only a call of `backward`, or only echoes another process."""
+    at, says = where_it_fails(case)
+    at_backward = case.failure.phase == "backward" and (case.fault is None or case.fault.role == "backward")
+    if at is None or (at_backward and leading.at) or case.failure.lost_a_peer:
+        return []
+    return [Line(at, says, leading.code)]

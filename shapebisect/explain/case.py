@@ -1,12 +1,14 @@
 """All that a diagnosis may reason from: the full-size run, the reduced repro, and a way to run more."""
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
 
-from shapebisect.facts.flow import opened, writers_after
-from shapebisect.facts.symptoms import Symptoms
+from shapebisect.explain.spots import Code
+from shapebisect.facts.flow import changed_by, opened, writers_after
+from shapebisect.facts.symptoms import Symptoms, Traceback
 from shapebisect.model.capture import Capture, Trace
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op
@@ -18,26 +20,6 @@ _NO_TRACE = Trace(Graph((), {}))
 
 
 @dataclass(frozen=True)
-class Change:
-    """One change to a repro."""
-
-    graph: Graph
-    condition: str
-    """Completes "Passes ..."."""
-    aspect: str = ""
-    """What it changes of `value`: `dtype`, `layout`, `size` and so on. For `keyword`, that is an op."""
-    value: int | None = None
-
-
-class Clue(NamedTuple):
-    """A line worth looking at; the higher its rank, the likelier it is the one to change."""
-
-    rank: int
-    place: Place | None
-    why: str
-
-
-@dataclass(frozen=True)
 class Case:
     capture: Capture
     reduced: Graph | None = None
@@ -46,9 +28,8 @@ class Case:
     repro: Program | None = None
     trials: Trials | None = None
     """None when nothing more may be run."""
-    cure: Change | None = None
-    edited: tuple[Place, str] | None = None
-    """The kept line whose change makes a reduced source pass, and the words that complete "Passes ..."."""
+    project: Path | None = None
+    """The folder in which the program ran. None for a stored capture, which may come from elsewhere."""
 
     @property
     def failure(self) -> Failure:
@@ -63,9 +44,13 @@ class Case:
         """For compiled code that fails in eager mode too: those of that plainer error."""
         return Symptoms(self.trace.eager_error[1] if self.trace.eager_error else self.failure.message)
 
-    @property
-    def message(self) -> str:
-        return self.symptoms.headline
+    @cached_property
+    def traceback(self) -> Traceback:
+        return Traceback(self.failure.traceback)
+
+    @cached_property
+    def code(self) -> Code:
+        return Code(self.capture.sources)
 
     @cached_property
     def graph(self) -> Graph:
@@ -75,7 +60,7 @@ class Case:
     @cached_property
     def fault(self) -> Op | None:
         """The op at fault in the full-size run. For a mismatch it is the reduction that finds it."""
-        found = self.trace.fault or self.trace.raiser
+        found = self.raiser if self.symptoms.raised_after_backward else self.trace.fault or self.raiser
         number = self.reduced.fault if self.reduced and self.reduced.contrast else found.id if found else 0
         return self.graph.by_id.get(number) or self.trace.graph.by_id.get(number)
 
@@ -89,6 +74,46 @@ class Case:
     @property
     def raiser(self) -> Op | None:
         return self.trace.raiser
+
+    @property
+    def raised_at(self) -> Place | None:
+        """The user's innermost line in the traceback."""
+        return self.failure.stack[0] if self.failure.stack else None
+
+    @property
+    def raised_in_users_code(self) -> bool:
+        """Whether no Python of a library's was running: their line failed, or a kernel that it called."""
+        at, last = self.raised_at, self.traceback.last_file
+        if at is None:
+            return False
+        if at.cell is not None or not last:  # a cell runs under a name of the kernel's making
+            return not self.traceback.last_package
+        return last.endswith(at.file.lstrip("./"))
+
+    @cached_property
+    def raised_by_user(self) -> bool:
+        """Whether it is the user's own `raise` or `assert`, whose words say nothing of a library."""
+        statement = self.code.statement(self.raised_at)
+        if statement is None or not isinstance(statement.node, ast.Raise | ast.Assert):
+            return False
+        if isinstance(statement.node, ast.Raise):
+            return statement.node.exc is not None and self.raised_in_users_code
+        return self.failure.error == "AssertionError" and self.raised_in_users_code
+
+    @property
+    def owner(self) -> str:
+        """Whose code the failing op runs."""
+        return self.fault.package if self.fault else self.traceback.last_package or "unclear"
+
+    @property
+    def owners_name(self) -> str:
+        return {"torch": "PyTorch", "user": "your own code", "unclear": "a library"}.get(
+            self.owner, self.owner
+        )
+
+    @property
+    def has_repro(self) -> bool:
+        return self.reduced is not None or bool(self.kept_lines)
 
     @cached_property
     def operands(self) -> list[Value]:
@@ -104,19 +129,26 @@ class Case:
 
     @property
     def in_backward(self) -> bool:
-        return self.raiser is not None and self.raiser.role == "backward" and self.trace.fault is not None
+        """Whether the backward of a recorded op failed."""
+        is_backward = self.raiser is not None and self.raiser.role == "backward"
+        return is_backward and self.trace.fault is not None and not self.symptoms.raised_after_backward
 
     @cached_property
     def writers(self) -> list[Op]:
         """For an in-place error: the ops that changed what backward needed, as far as the repro agrees."""
-        if not (self.fault and self.raiser and self.in_backward and "inplace operation" in self.message):
+        if not (self.fault and self.raiser and self.in_backward and self.symptoms.saved_tensor_changed):
             return []
         found = writers_after(self.graph, self.fault, self.raiser)
         return [op for op in found if self.reduced is None or op.id in self.reduced.by_id]
 
-    @cached_property
-    def numbers(self) -> set[int]:
-        return self.symptoms.numbers
+    def overwritten_by(self, writer: Op) -> Value:
+        """Which of the tensors that one of `writers` changes is the one that backward needed."""
+        assert self.fault is not None
+        graph = self.graph
+        saved = {value.storage for value in (*graph.reads(self.fault), *graph.tensors(self.fault.outputs))}
+        changed = [value for value in changed_by(graph, writer) if value.storage in saved]
+        # A layer saves its weight transposed.
+        return next((it for it in changed if (it.shape or ())[::-1] in self.symptoms.shapes), changed[0])
 
     def name(self, value: Value, otherwise: str = "a tensor") -> str:
         return f"`{value.label}`" if value.label else otherwise
@@ -135,10 +167,6 @@ class Case:
     @property
     def at_step(self) -> str:
         return f"step {self.failure.step:,}" if self.failure.step else "this call"
-
-
-def shape_of(value: Value) -> str:
-    return str(value.shape)
 
 
 def place_of(value: Value) -> Place | None:

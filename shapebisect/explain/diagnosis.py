@@ -49,8 +49,10 @@ class Cause:
 
     code: str
     find: Finder
-    fallback: bool
+    fallback: bool = False
     """It is asked only when no other cause has a diagnosis."""
+    last_resort: bool = False
+    """It is asked only when no fallback has one either."""
 
     def diagnose(self, case: Case) -> Iterator[Diagnosis]:
         return (replace(diagnosis, code=self.code) for diagnosis in self.find(case))
@@ -75,11 +77,11 @@ class Cause:
 _CAUSES: dict[str, Cause] = {}
 
 
-def cause(code: str, *, fallback: bool = False) -> Callable[[Finder], Finder]:
+def cause(code: str, *, fallback: bool = False, last_resort: bool = False) -> Callable[[Finder], Finder]:
     """Registers a finder, which yields its diagnoses from the likeliest down. A code never changes."""
 
     def register(find: Finder) -> Finder:
-        _CAUSES[code] = Cause(code, find, fallback)
+        _CAUSES[code] = Cause(code, find, fallback, last_resort)
         return find
 
     return register

@@ -1,26 +1,19 @@
-"""Follows a size, a property or a row of a tensor back through the ops that made it."""
+"""Follows a size back through the ops that made it."""
 
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from shapebisect.explain.upstream import FURTHEST, SWAP_AXES, entry_of, feeding
 from shapebisect.model.argument import Seq
+from shapebisect.model.failure import Place
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Batch, Value
 
-FURTHEST = 400
-_REORDER_ROWS = (
-    "indexing",
-    "sort",
-    "gather",
-    "index_select",
-    "flip",
-    "roll",
-    "unique",
-    "masked_select",
-    "cat",
-)
-_SWAP_AXES = ("t", "T", "mT", "transpose", "permute", "movedim")
+
+class Clue(NamedTuple):
+    rank: int
+    place: Place | None
+    why: str
 
 
 class Resize(NamedTuple):
@@ -30,17 +23,6 @@ class Resize(NamedTuple):
     source: Value
     before: int
     after: int
-
-
-def entry_of(graph: Graph, value: Value, has: Callable[[Value], bool]) -> Value:
-    """The earliest value from which this one has a property without a break."""
-    for _ in range(FURTHEST):
-        maker = graph.makers.get(value.id)
-        earlier = [it for it in graph.tensors(maker.inputs) if has(it)] if maker and not value.batch else []
-        if not earlier:
-            break
-        value = earlier[0]
-    return value
 
 
 def size_history(graph: Graph, value: Value, axis: int) -> tuple[list[Resize], Value]:
@@ -80,7 +62,7 @@ def _keeps_axes(graph: Graph, op: Op) -> bool:
         index = op.args[1]
         parts = index.items if isinstance(index, Seq) and index.kind == "tuple" else (index,)
         return not any(part is None or isinstance(part, int) for part in parts)
-    return graph.short_title(op) not in (*_SWAP_AXES, "view", "reshape", "einsum", "matmul", "@", "bmm", "mm")
+    return graph.short_title(op) not in (*SWAP_AXES, "view", "reshape", "einsum", "matmul", "@", "bmm", "mm")
 
 
 def _same_size(
@@ -89,45 +71,12 @@ def _same_size(
     for source in sources:
         before = source.shape or ()
         aligned = [axis - len(shape) + len(before), axis]
-        moves = len(before) != len(shape) or graph.short_title(op) in _SWAP_AXES
+        moves = len(before) != len(shape) or graph.short_title(op) in SWAP_AXES
         for candidate in (*aligned, *(range(len(before)) if moves else ())):
             if 0 <= candidate < len(before) and before[candidate] == shape[axis]:
                 return source, candidate
     return None
 
 
-def feeding(graph: Graph, op: Op) -> Iterator[Value]:
-    """The tensors that go into an op, nearest first."""
-    seen, todo = set(op.inputs), list(op.inputs)
-    for number in todo:
-        yield graph.values[number]
-        for earlier in graph.makers[number].inputs if number in graph.makers else ():
-            if earlier not in seen:
-                seen.add(earlier)
-                todo.append(earlier)
-
-
 def batch_of(graph: Graph, op: Op) -> Batch | None:
     return next((value.batch for value in feeding(graph, op) if value.batch), None)
-
-
-def item_of(graph: Graph, value: Value, position: int) -> tuple[Batch, int] | None:
-    """The dataset item that an element came from, if every op since the loader kept the rows in order."""
-    share = position / max(value.numel, 1)
-    for _ in range(FURTHEST):
-        if value.batch is not None:
-            indices = value.batch.indices
-            whole = bool(indices) and (value.shape or ())[:1] == (len(indices),)
-            return (value.batch, indices[int(share * len(indices) + 1e-9)]) if whole else None
-        maker = graph.makers.get(value.id)
-        sources = graph.tensors(maker.inputs) if maker else []
-        if maker is None or not sources:
-            return None
-        title, same_rows = graph.short_title(maker), (sources[0].shape or ())[:1] == (value.shape or ())[:1]
-        slices = title == "indexing" and len(sources) == 1 and same_rows
-        if (title in _REORDER_ROWS and not slices) or title in _SWAP_AXES:
-            return None
-        if not same_rows and sources[0].numel != value.numel:
-            return None
-        value = sources[0]
-    return None

@@ -12,14 +12,14 @@ MOST_LINES = 5
 def ranked(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
     """The strongest evidence first; among equals, the order in which they came.
 
-    A library's fault that was shown comes before all: an edit that gets past it is only a workaround.
+    A library's fault that was shown comes before all. An edit that was run and gets past it is then a
+    workaround, and any other account that blames the user is wrong.
     """
-
-    def order(diagnosis: Diagnosis) -> tuple[bool, int]:
-        library_at_fault = diagnosis.blame.is_library and diagnosis.evidence != "guessed"
-        return not library_at_fault, STRONGEST_FIRST.index(diagnosis.evidence)
-
-    return sorted(diagnoses, key=order)
+    in_order = sorted(diagnoses, key=lambda it: STRONGEST_FIRST.index(it.evidence))
+    shown = [it for it in in_order if it.blame.is_library and it.evidence != "guessed"]
+    if not shown:
+        return in_order
+    return [*shown, *(it for it in in_order if it.evidence in ("proved", "replayed") and it not in shown)]
 
 
 def lines_of(diagnoses: Sequence[Diagnosis], last: Iterable[Line] = ()) -> tuple[Line, ...]:

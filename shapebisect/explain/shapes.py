@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from shapebisect.explain.batches import odd_one_out
-from shapebisect.explain.case import Case, Clue, place_of, source_of
-from shapebisect.explain.provenance import Resize, entry_of, size_history
+from shapebisect.explain.case import Case, place_of, source_of
+from shapebisect.explain.provenance import Clue, Resize, batch_of, size_history
+from shapebisect.explain.upstream import entry_of, feeding, item_of
 from shapebisect.model.argument import Call, Seq
 from shapebisect.model.graph import Op
 from shapebisect.model.value import Value
@@ -30,7 +31,7 @@ def layer_does_not_fit(case: Case) -> Iterator[Clue]:
         built = build.args[argument] if argument < len(build.args) else build.keyword("input_size")
         if not isinstance(built, int) or len(shape) <= max(axis, 0) or built == shape[axis]:
             continue
-        if built not in case.numbers and shape[axis] not in case.numbers:
+        if built not in case.symptoms.numbers and shape[axis] not in case.symptoms.numbers:
             continue
         why = f"{case.called(fault)} is built for {built:,}, but its input has shape {shape}"
         if case.trace.earlier:
@@ -59,7 +60,7 @@ def batch_on_other_axis(case: Case) -> Iterator[Clue]:
         and not any(dict(call.kwargs).get("batch_first") for call in calls)
         and len(shape) == 3
         and shape[0] != shape[1]
-        and case.numbers >= set(shape[:2])
+        and case.symptoms.numbers >= set(shape[:2])
     ):
         yield Clue(
             91,
@@ -72,7 +73,9 @@ def batch_on_other_axis(case: Case) -> Iterator[Clue]:
 def tuple_passed_on(case: Case) -> Iterator[Clue]:
     """All that an op returned, given to one that wants a single tensor."""
     graph, fault = case.graph, case.fault
-    if fault is None or not re.search(r"not (tuple|torch.return_types)|'tuple' object", case.message):
+    if fault is None or not re.search(
+        r"not (tuple|torch.return_types)|'tuple' object", case.symptoms.headline
+    ):
         return
     before = [op for op in graph.ops if op.id < fault.id and op.role != "build"]
     for op in (op for op in before if len(op.outputs) > 1):
@@ -115,7 +118,7 @@ def _suspects(case: Case) -> list[tuple[Value, int, int | None]]:
     for value, shapes in [(odd[1], [odd[2]])] if odd else pairs:
         for axis, size in enumerate(value.shape or ()):
             before = {shape[axis] for shape in shapes if len(shape) == len(value.shape or ())}
-            if before and size not in before and (size in case.numbers or size <= 1 or odd):
+            if before and size not in before and (size in case.symptoms.numbers or size <= 1 or odd):
                 changed.append((value, axis, min(before) if len(before) == 1 else None))
     common = set.intersection(*(set(value.shape or ()) for value in operands)) if len(operands) > 1 else set()
     named: list[tuple[Value, int, int | None]] = [
@@ -123,14 +126,14 @@ def _suspects(case: Case) -> list[tuple[Value, int, int | None]]:
         for value in operands
         for axis, size in enumerate(value.shape or ())
         if not size
-        or (size in case.numbers and size not in common and size > 1 and (axis or len(operands) > 1))
+        or (size in case.symptoms.numbers and size not in common and size > 1 and (axis or len(operands) > 1))
     ]
     return (changed or named)[:4]
 
 
 def shape_in_message(case: Case) -> Iterator[Clue]:
     """When the message spells out the shape of just one operand, that is the one that it objects to."""
-    shapes = [re.findall(r"\d+", it) for it in re.findall(r"Size\(\[([\d, ]+)\]", case.message)]
+    shapes = [re.findall(r"\d+", it) for it in re.findall(r"Size\(\[([\d, ]+)\]", case.symptoms.headline)]
     named = [value for value in case.operands if list(map(str, value.shape or ())) in shapes]
     if len(named) == 1 and len(case.operands) > 1 and not case.in_backward:
         yield Clue(
@@ -139,8 +142,6 @@ def shape_in_message(case: Case) -> Iterator[Clue]:
 
 
 def size_entered(case: Case) -> Iterator[Clue]:
-    if case.cure is not None and case.cure.aspect not in ("size", "rank"):
-        return
     graph, fault = case.graph, case.fault
     ceiling = 75 if case.in_backward or case.failure.kind != "exception" else 100
     for value, axis, before in _suspects(case):
@@ -154,7 +155,7 @@ def size_entered(case: Case) -> Iterator[Clue]:
             yield Clue(
                 51, fault.place, f"at {case.at_step}, axis {axis} of {name} has size {size:,}{contrast}"
             )
-        if multiple := re.search(r"(?:divisible by|multiple of) (\d+)", case.message):
+        if multiple := re.search(r"(?:divisible by|multiple of) (\d+)", case.symptoms.headline):
             contrast += f"; it must be a multiple of {multiple[1]}"
         short = _short_slice(case, value, axis)
         if short is not None:
@@ -217,3 +218,99 @@ def _short_slice(case: Case, value: Value, axis: int) -> tuple[Op, int] | None:
                     return maker, stop - start
         value = sources[0]
     return None
+
+
+_OUT_OF_RANGE = re.compile(
+    r"out of (range|bounds)|must be (smaller|less|non-negative)|index < |srcIndex|n_classes"
+)
+
+
+def _limit(case: Case, fault: Op, indices: Value) -> int | None:
+    """How many rows or classes the indices may choose from."""
+    stated = re.search(r"size (\d+)", case.symptoms.headline)
+    if stated:
+        return int(stated[1])
+    title, build = case.graph.short_title(fault).lower(), case.graph.build_of(fault)
+    others = [value.shape for value in case.operands if value is not indices and value.shape]
+    if "embedding" in title:
+        rows = build.args[0] if build and build.args else others[0][0] if others else None
+        return rows if isinstance(rows, int) else None
+    if "entropy" in title or "nll" in title:
+        return others[0][min(1, len(others[0]) - 1)] if others else None
+    classes = fault.keyword("num_classes", fault.args[-1]) if title == "one_hot" else None
+    return classes if isinstance(classes, int) else None
+
+
+def index_out_of_range(case: Case) -> Iterator[Clue]:
+    graph, fault = case.graph, case.fault
+    if fault is None or not _OUT_OF_RANGE.search(case.symptoms.headline):
+        return
+    for indices in (value for value in case.operands if "int" in value.dtype and value.range):
+        assert indices.range is not None
+        limit = _limit(case, fault, indices)
+        low, high = int(indices.range.low), int(indices.range.high)
+        stated = re.search(r"(?:Target|index) (-?\d+)", case.symptoms.headline)
+        bad = int(stated[1]) if stated else high if limit is not None and high >= limit else low
+        if limit is None or 0 <= bad < limit or not low <= bad <= high:
+            continue
+        name = case.name(indices, "an index")
+        fact = f"{name} holds {bad:,} at {case.at_step}, and the valid range is 0 to {limit - 1:,}"
+        yield Clue(55, fault.place, fact)
+        numbers = indices.numbers()
+        item = item_of(graph, indices, numbers.index(bad)) if bad in numbers else None
+        # One stray value is a fault of the data; many, or ones that the code computed, of the table's size.
+        strays = sum(not 0 <= number < limit for number in numbers if isinstance(number, int))
+        entry = entry_of(graph, indices, partial(_is_like, indices))
+        if item is not None:
+            gives = "gives" if entry.batch and bad in entry.numbers() else "leads to index"
+            rank = 95 if bad < 0 or (strays == 1 and bad > limit) else 75
+            yield Clue(
+                rank,
+                item[0].item,
+                f"dataset item {item[1]} {gives} {bad:,}; the valid range is 0 to {limit - 1:,}",
+            )
+            yield Clue(
+                rank - 30,
+                item[0].loader,
+                f"batch {item[0].number:,} of this loader holds item {item[1]}",
+            )
+        elif place_of(entry) != fault.place:
+            yield Clue(75, place_of(entry), f"{name} comes from here")
+        for table in _tables(case, fault, limit) if bad > 0 else ():
+            why = f"{case.called(table)} is built here for {limit:,}, but {fact}; {high + 1:,} would fit"
+            build = graph.build_of(table)
+            yield Clue(90, build.place if build else None, why)
+
+
+def _is_like(one: Value, other: Value) -> bool:
+    return one.dtype == other.dtype and (one.numel == other.numel or one.storage == other.storage)
+
+
+def _tables(case: Case, fault: Op, limit: int) -> list[Op]:
+    """The layer that was built with this size: the failing one, or the nearest that feeds it."""
+    graph = case.graph
+    ops = [fault, *(graph.makers[value.id] for value in feeding(graph, fault) if value.id in graph.makers)][
+        :12
+    ]
+    return [op for op in ops if op.role == "layer" and limit in (graph.build_of(op) or op).args][:1]
+
+
+def short_last_batch(case: Case) -> Iterator[Clue]:
+    batch = batch_of(case.graph, case.fault) if case.fault else None
+    if (
+        batch is None
+        or not batch.batch_size
+        or not 0 < len(batch.indices) < batch.batch_size
+        or batch.number < 2
+    ):
+        return
+    if tuple(value.shape for value in case.operands) in case.earlier_shapes:
+        return
+    rows = len(batch.indices)
+    total = f" ({batch.length:,} items)" if batch.length else ""
+    yield Clue(
+        95,
+        batch.loader,
+        f"{case.at_step}, the last batch, has {rows} row{'s' * (rows != 1)}; the others had "
+        f"{batch.batch_size}{total}. Suggestion: drop_last=True",
+    )

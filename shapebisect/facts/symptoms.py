@@ -63,6 +63,22 @@ class Symptoms:
         return self._says(r"(?i)type|float|double|long|half|\bint\b|bool|byte")
 
     @property
+    def names_dtypes(self) -> bool:
+        return self._says(r"(?i)dtype|scalar type|float|double|\blong\b|half|\bint\d*\b|\bbool|\bbyte")
+
+    @property
+    def is_about_nan(self) -> bool:
+        return self._says(r"(?i)\bnan\b|between 0 and 1|non-finite|not finite")
+
+    @property
+    def is_about_arguments(self) -> bool:
+        return self._says(r"argument|must be Tensor|[Ee]xpected .* (but|to be)")
+
+    @property
+    def view_failed(self) -> bool:
+        return self._says("view size is not compatible")
+
+    @property
     def is_about_range(self) -> bool:
         return self._says(r"range|bound|smaller|negative")
 
@@ -120,6 +136,11 @@ class Symptoms:
         return self._says("not have been used in the graph")
 
     @property
+    def raised_after_backward(self) -> bool:
+        """Whether the engine or DDP's reducer objects, and not the op whose backward ran last."""
+        return self.input_unused or self._says(r"reducer\.cpp|mark a variable ready only once")
+
+    @property
     def made_in_inference_mode(self) -> bool:
         return self._says("Inference tensors cannot be saved|update to inference tensor outside")
 
@@ -129,7 +150,19 @@ class Symptoms:
 
     @property
     def kernel_without_derivative(self) -> str:
-        return self._quotes(r"derivative for '?(?:aten::)?(\w+)'? is not implemented")
+        return self._quotes(r"derivative for '?(?:aten::)?(\w+)[^']*'? is not implemented")
+
+    @property
+    def gradient_index(self) -> int | None:
+        """Which of the gradients that a backward returned is not valid."""
+        number = self._quotes(r"invalid gradient at index (\d+)")
+        return int(number) if number else None
+
+    @property
+    def gradient_counts(self) -> tuple[int, int] | None:
+        """How many gradients a backward must return, and how many it did, if they differ."""
+        found = re.search(r"number of gradients \(expected (\d+), got (\d+)\)", self.headline)
+        return (int(found[1]), int(found[2])) if found else None
 
     @property
     def gradient_shapes(self) -> tuple[Shape, Shape] | None:
@@ -182,8 +215,15 @@ class Symptoms:
         return self._quotes(r"\ANo module named '([^'.]+)'\Z")
 
     @property
-    def attribute_of_none(self) -> str:
-        return self._quotes(r"\A'NoneType' object has no attribute '(\w+)'")
+    def object_without_attribute(self) -> str:
+        """The type of the object that lacks an attribute."""
+        return self._quotes(r"\A'([\w.]+)' object has no attribute")
+
+    @property
+    def wrong_kind_of_object(self) -> bool:
+        """Whether an attribute was asked of a plain value, which then is no misspelling."""
+        plain = ("NoneType", "tuple", "list", "dict", "str", "int", "float", "function", "numpy.ndarray")
+        return self.object_without_attribute in plain
 
     @property
     def mentions_none(self) -> bool:
@@ -217,6 +257,10 @@ class Symptoms:
         return self._says(r"not implemented for '?Complex")
 
     @property
+    def lacks_sparse_kernel(self) -> bool:
+        return self._says(r"from the 'Sparse\w+' backend")
+
+    @property
     def is_unsupported(self) -> bool:
         return self._says(r"(?i)not support|unsupported")
 
@@ -237,3 +281,33 @@ class Symptoms:
 
 def _shape(text: str) -> Shape:
     return tuple(int(size) for size in re.findall(r"\d+", text))
+
+
+@dataclass(frozen=True)
+class Traceback:
+    text: str
+
+    @cached_property
+    def _last_frame(self) -> str:
+        return self.text.rpartition('  File "')[2]
+
+    @property
+    def last_package(self) -> str:
+        """The installed package in whose code it was raised, if any."""
+        found = re.match(r'[^"\n]*(?:site|dist)-packages[/\\](\w+)', self._last_frame)
+        return found[1] if found else ""
+
+    @property
+    def last_file(self) -> str:
+        return self._last_frame.partition('"')[0].replace("\\", "/")
+
+    @property
+    def ends_in_a_check(self) -> bool:
+        """Whether it was raised on purpose, and not in the machinery of torch's private packages."""
+        on_purpose = re.match(
+            r".*\n +(raise \w|assert .*[(,]|torch\._check|torch\._assert)", self._last_frame
+        )
+        return on_purpose is not None and not re.search(r"/torch/_(?!functorch/\w+\.py)\w+/", self.last_file)
+
+    def passes_through(self, folder: str) -> bool:
+        return f"/{folder}/" in self.text.replace("\\", "/")

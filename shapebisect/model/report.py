@@ -63,6 +63,8 @@ class Report:
     native_backtrace: str = ""
     passing: Variant | None = None
     blame: Blame = Blame()
+    code: str = ""
+    """That of the leading diagnosis."""
     lines: tuple[Line, ...] = ()
     proposals: tuple[Line, ...] = ()
     """Every line for which there is an edit, best first. A line with several edits comes several times."""

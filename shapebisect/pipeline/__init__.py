@@ -81,14 +81,14 @@ def _report(job: Job, capture: Capture | None) -> Report:
 def _verify_and_explain(job: Job, found: Found) -> tuple[Found, Report]:
     trials = trials_for_explaining(job, found)
     if found.repro is None:
-        return found, explain(found, trials)
+        return found, explain(job, found, trials)
     job.observer.stage("Verifying and explaining")
     with proving(job, found) as verdict:  # the fresh interpreter starts while the variants run
-        report = explain(found, trials)
+        report = explain(job, found, trials)
         proved = verdict()
     if proved is None:
         proved = fall_back(job, found)
-        report = explain(proved, trials_for_explaining(job, proved))
+        report = explain(job, proved, trials_for_explaining(job, proved))
     return proved, replace(
         report, repro_traceback=proved.traceback, native_backtrace=native_backtrace(job, proved)
     )
@@ -100,7 +100,9 @@ def _result_so_far(job: Job, keeper: Keeper, own_errors: list[Defect]) -> Result
     if keeper.found is None:
         return Result(Report("unreduced"))
     reason = Event.INTERRUPTED_UNVERIFIED if keeper.found.repro else Event.INTERRUPTED
-    return keeper.finish(job, explain(replace(keeper.found, reason=reason), None), own_errors, hurry=True)
+    return keeper.finish(
+        job, explain(job, replace(keeper.found, reason=reason), None), own_errors, hurry=True
+    )
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """Turns what was found into a report."""
 
 from dataclasses import replace
-from functools import partial
 
 from shapebisect.explain import Case, explained
 from shapebisect.facts.definitions import definitions_in
@@ -21,12 +20,13 @@ def trials_for_explaining(job: Job, found: Found) -> Trials:
     return replace(trials_for(job, found.capture), budget=Budget(seconds))
 
 
-def explain(found: Found, trials: Trials | None) -> Report:
+def explain(job: Job, found: Found, trials: Trials | None) -> Report:
     """Without `trials`, only what was recorded is used."""
     report, repro = _unexplained(found), found.repro
     case = Case(found.capture, repro.graph, repro.lines) if repro else Case(found.capture)
+    project = None if job.launch.kind == "capture" else job.launch.cwd
     with contained("explaining"):
-        report = explained(report, case, trials, partial(contained, "explaining"))
+        report = explained(report, replace(case, project=project), trials)
     return replace(report, findings=(*report.findings, *map(worded, found.remarks)))
 
 

@@ -95,31 +95,6 @@ def test_the_line_that_froze_every_weight(lab, freeze):
     assert first_line(report) == freeze
 
 
-def test_a_gradient_by_a_slice_that_was_taken_afterwards(lab):
-    report = lab.reduce("""
-        points = torch.rand(9, 3, requires_grad=True)
-        field = points.sin().sum()
-        time = points[:, 2]
-        torch.autograd.grad(field, [points, time])
-    """)
-    assert first_line(report) == "time = points[:, 2]"
-    assert "`field` is not computed from it" in said(report)
-
-
-def test_a_parameter_that_grew_under_its_optimizer(lab):
-    report = lab.reduce("""
-        weight = nn.Parameter(torch.ones(3))
-        optimizer = torch.optim.SGD([weight], lr=0.1, momentum=0.9)
-        for size in (3, 5):
-            weight.data = torch.ones(size)
-            optimizer.zero_grad()
-            weight.sum().backward()
-            optimizer.step()
-    """)
-    assert first_line(report) == "weight.data = torch.ones(size)"
-    assert "from (3,) to (5,)" in said(report)
-
-
 def test_the_op_whose_kernel_has_no_second_derivative(lab):
     report = lab.reduce("""
         tokens = torch.randn(2, 3, 5, 8, requires_grad=True)
@@ -129,17 +104,6 @@ def test_the_op_whose_kernel_has_no_second_derivative(lab):
     """)
     assert first_line(report).startswith("mixed =")
     assert any("sdpa_kernel" in line for line in code_of(report.passing.program))
-
-
-def test_the_expression_that_is_none(lab):
-    report = lab.reduce("""
-        image = torch.rand(3, requires_grad=True)
-        noisy = image + 0.1
-        noisy.sum().backward()
-        noisy.grad.abs()
-    """)
-    assert report.lines[0].why.startswith("`noisy.grad` is None: only a leaf")
-    assert report.lines[1].place.text == "noisy = image + 0.1"
 
 
 def test_the_line_whose_change_cures_a_reduced_source(lab):

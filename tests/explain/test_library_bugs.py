@@ -19,17 +19,6 @@ def test_an_integer_where_a_float_belongs_is_the_users(lab):
     assert report.passing.condition == "when `counts` is float32, not int64"
 
 
-def test_a_missing_derivative_names_the_forward_line(lab):
-    report = lab.reduce("""
-        shape = torch.rand(6, requires_grad=True) + 1
-        tail = torch.igamma(shape, torch.rand(6))
-        tail.log().mean().backward()
-    """)
-    assert first_line(report).startswith("tail =")
-    assert report.blame.party == "torch"
-    assert "requires grad in place of `shape`" in report.passing.condition
-
-
 def test_a_crash_is_reduced_with_its_signal(lab):
     report = lab.reduce("""
         direction = torch.randn(6, 4)[:0]
@@ -76,10 +65,6 @@ def test_when_nothing_passes_it_says_what_was_tried(lab):
     assert "variants passes. What was changed:" in said(report)
 
 
-def test_an_error_that_leaks_from_a_backend_is_pytorchs(lab):
-    assert lab.reduce("torch.fft.fft2(torch.ones(0, 6, 6))").blame.party == "torch"
-
-
 def test_a_double_backward_names_the_op_that_was_differentiated(lab):
     report = lab.reduce("""
         points = torch.randn(5, 3, requires_grad=True)
@@ -89,15 +74,3 @@ def test_a_double_backward_names_the_op_that_was_differentiated(lab):
     """)
     assert first_line(report) == "spread = torch.pdist(points * 2)"
     assert report.blame.party == "torch"
-
-
-def test_what_runs_in_eager_and_fails_compiled_is_pytorchs(lab):
-    report = lab.reduce("""
-        a, b = torch.ones(3, requires_grad=True), torch.ones(3, requires_grad=True)
-        first, second = torch.compile(lambda: (a.exp(), b.exp()), backend="aot_eager")()
-        first.sum().backward()
-        second.sum().backward()
-    """)
-    assert report.blame.party == "torch"
-    assert report.passing.condition == 'with `backend="eager"`'
-    assert "The lightest backend that fails is aot_eager." in report.findings

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from shapebisect.explain import diagnosis
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.report import Line, Report
 from shapebisect.report.terminal import show
@@ -50,7 +51,7 @@ def test_the_users_text_stays_text():
 
 def test_a_bug_in_a_rule_does_not_cost_the_repro(lab, monkeypatch):
     monkeypatch.delenv("SHAPEBISECT_DEBUG", raising=False)
-    monkeypatch.setattr("shapebisect.explain.lines.RULES", (lambda evidence: 1 / 0,))
+    monkeypatch.setitem(diagnosis._CAUSES, "broken", diagnosis.Cause("broken", lambda case: 1 / 0))
     report = lab.reduce("torch.ones(5) + torch.ones(6)")
-    assert report.status == "reduced" and report.repro_traceback
+    assert report.status == "reduced" and report.repro_traceback and report.lines
     assert "itself failed while explaining (ZeroDivisionError" in report.findings[-1]

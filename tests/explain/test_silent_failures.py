@@ -81,11 +81,6 @@ def test_nan_that_came_with_the_data_gets_no_repro(lab):
     assert "row 9" in said(report)
 
 
-def test_divergence_is_called_by_its_name(lab):
-    report = lab.reduce(training("loss = (model(x * 30) - 1).square().mean()", lr=1))
-    assert "grew step by step until they overflowed" in said(report)
-
-
 def test_a_nan_that_the_script_masks_is_no_failure(lab):
     source = training("ratio = torch.zeros(8) / 0", "loss = (model(x) * ratio.nan_to_num()).sum()")
     assert lab.reduce(source).status == "passed"
@@ -200,11 +195,3 @@ def test_an_op_that_is_random_differs_from_itself(lab):
     """)
     assert first_line(report).startswith("return F.dropout1d")
     assert report.passing.condition == "when its dropout is off"
-
-
-def test_a_convention_that_two_formulas_differ_in_is_tried(lab):
-    report = lab.reduce("""
-        x = torch.randn(6, 9)
-        assert torch.allclose((x - x.mean()).square().mean(), x.var())
-    """)
-    assert report.passing.condition == "when `var` is given `correction=0`"

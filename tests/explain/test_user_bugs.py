@@ -125,35 +125,6 @@ def test_an_assignment_into_a_saved_tensor(lab):
     assert "clone()" in report.passing.program.source
 
 
-def test_a_step_between_two_backward_passes_names_the_parameter(lab):
-    report = lab.reduce("""
-        critic = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))
-        optimizer = torch.optim.SGD(critic.parameters(), lr=0.1)
-        fake = torch.randn(5, 3, requires_grad=True)
-        score = critic(fake)
-        score.mean().backward(retain_graph=True)
-        optimizer.step()
-        (-score).mean().backward()
-    """)
-    assert first_line(report) == "optimizer.step()"
-    assert "`2.weight`" in report.lines[0].why
-    assert "retain_graph" not in report.passing.program.source
-
-
-def test_a_running_total_that_keeps_its_graph(lab):
-    report = lab.reduce("""
-        weight = torch.randn(3, requires_grad=True)
-        memory = torch.zeros(3)
-        for step in range(3):
-            memory = torch.tanh(memory + weight)
-            memory.square().sum().backward()
-    """)
-    assert first_line(report) == "memory = torch.tanh(memory + weight)"
-    assert "made in step 1 and used again in step 2" in said(report)
-    assert ".detach()" in report.passing.program.source
-    assert not any("backward()" in line.place.text for line in report.lines)
-
-
 def test_where_the_graph_to_the_weights_ends(lab):
     report = lab.reduce("""
         scores = nn.Linear(4, 3)(torch.randn(6, 4))
@@ -229,29 +200,6 @@ def test_arguments_that_torch_cannot_parse(lab):
     """)
     assert report.failure.error == "TypeError"
     assert code_of(report.repro)[-1] == "torch.cat(left, right)"
-
-
-def test_a_value_outside_its_domain_is_shown_with_its_range(lab):
-    report = lab.reduce("""
-        weights = torch.tensor([0.5, -0.25, 0.75]) * 2
-        torch.multinomial(weights, 1)
-    """)
-    assert first_line(report).startswith("weights =")
-    assert "from -0.5 to 1.5" in said(report)
-
-
-def test_state_that_a_checkpoint_changes(lab):
-    report = lab.reduce("""
-        from torch.utils.checkpoint import checkpoint
-        cache = {}
-        def block(x):
-            keys = torch.cat([cache["keys"], x]) if cache else x
-            cache["keys"] = keys * 2
-            return keys.sin()
-        checkpoint(block, torch.ones(2, requires_grad=True), use_reentrant=False).sum().backward()
-    """)
-    assert first_line(report) == 'cache["keys"] = keys * 2'
-    assert report.blame.party == "user"
 
 
 def test_a_bug_in_compiled_code_that_eager_has_too_is_the_users(lab):

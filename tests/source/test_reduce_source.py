@@ -3,7 +3,7 @@ from textwrap import dedent
 
 import pytest
 
-from shapebisect.explain.source_variants import source_variants
+from shapebisect.explain.variants.source import source_variants
 from shapebisect.failures import kind_of
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.outcome import Outcome, Program

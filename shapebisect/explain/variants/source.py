@@ -7,6 +7,7 @@ from dataclasses import replace as with_fields
 
 import libcst as cst
 
+from shapebisect.explain.variants.change import HIDES_THE_BUG
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Variant
 from shapebisect.syntax.scopes import Scopes
@@ -35,22 +36,27 @@ _VIEWS = {"t", "transpose", "permute", "expand", "expand_as", "movedim", "narrow
 _NO_OUT_OF_PLACE = {"requires_grad_", "copy_", "zero_", "fill_", "normal_", "uniform_", "detach_", "resize_"}
 
 
-def source_variants(program: Program) -> Iterator[Variant]:
+def source_variants(program: Program, aspects: Container[str] | None = None) -> Iterator[Variant]:
     """Those that say most come first. Each does all the work that the program does."""
     try:
         module = cst.parse_module(program.source)
     except cst.ParserSyntaxError:
         return
     scopes, sources = Scopes(module), {program.source}
-    telling: list[Callable[[Scopes], Edits]] = [
-        _unwrapped,
-        _out_of_place,
-        _detached,
-        _layouts,
-        _keys,
-        _values,
-    ]
-    for rule in [*telling, _dtypes, _gradients, _sizes, _options]:
+    rules: dict[str, Callable[[Scopes], Edits]] = {
+        "wrapper": _unwrapped,
+        "region": _outside_regions,
+        "in place": _out_of_place,
+        "detach": _detached,
+        "layout": _layouts,
+        "name": _keys,
+        "value": _values,
+        "dtype": _dtypes,
+        "grad": _gradients,
+        "size": _sizes,
+        "keyword": _options,
+    }
+    for rule in (rule for aspect, rule in rules.items() if aspects is None or aspect in aspects):
         for changes, condition in rule(scopes):
             source = replace(module, changes).code
             if source not in sources:
@@ -96,6 +102,9 @@ def _unwrapped(scopes: Scopes) -> Edits:
         name = callee(mark.decorator) or dotted(mark.decorator).rpartition(".")[2]
         if name in _WRAPPERS:
             yield {mark: None}, f"without {_WRAPPERS[name]}"
+
+
+def _outside_regions(scopes: Scopes) -> Edits:
     for region in find(scopes.module, cst.With):
         if len(region.items) == 1 and not region.items[0].asname:
             yield {region: block(region)}, f"outside {code(region.items[0].item)}"
@@ -159,9 +168,9 @@ def _keys(scopes: Scopes) -> Edits:
     items = find(scopes.module, cst.DictElement)
     keys = {item.key.raw_value: item.key for item in items if isinstance(item.key, cst.SimpleString)}
     for string in find(scopes.module, cst.SimpleString):
-        for near in (
-            difflib.get_close_matches(string.raw_value, keys, 1) if string.raw_value not in keys else ()
-        ):
+        if string.raw_value in keys:
+            continue
+        for near in difflib.get_close_matches(string.raw_value, keys, 1):
             yield {string: keys[near].deep_clone()}, f"with {keys[near].value} in place of {string.value}"
 
 
@@ -203,27 +212,28 @@ def _detached(scopes: Scopes) -> Edits:
     for loop in find(scopes.module, cst.For):
         for statement in block(loop):
             target, value = assigned(statement) or (None, None)
-            inputs = {name.value for name in find(value, cst.Name)} if value else set()
-            for name in (
-                [name.value for name in find(target, cst.Name) if name.value in inputs] if target else ()
-            ):
+            if target is None or value is None:
+                continue
+            inputs = {name.value for name in find(value, cst.Name)}
+            for name in (name.value for name in find(target, cst.Name) if name.value in inputs):
                 for cut in (f"{name}.detach()", f"tuple(part.detach() for part in {name})"):
                     body = loop.body.with_changes(body=[*block(loop), cst.parse_statement(f"{name} = {cut}")])
                     yield {loop.body: body}, f"when {name} is detached after each step"
 
 
 def _gradients(scopes: Scopes) -> Edits:
+    """Never the loss itself, which would train nothing."""
+    backwards = [call.func for call in _calls(scopes, {"backward"})]
+    losses = {code(it.value) for it in backwards if isinstance(it, cst.Attribute)}
     for call in _tensors(scopes):
-        if not _option(call, "requires_grad") and not _option(call, "dtype"):
-            yield _with_option(call, "requires_grad", "True"), f"when {_name(scopes, call)} requires grad"
+        name = _name(scopes, call)
+        if not _option(call, "requires_grad") and not _option(call, "dtype") and name not in losses:
+            yield _with_option(call, "requires_grad", "True"), f"when {name} requires grad"
 
 
 def _options(scopes: Scopes) -> Edits:
-    for call in find(scopes.module, cst.Call):
-        for argument in call.args if call not in _tensors(scopes) else ():
-            if argument.keyword and argument.keyword.value not in (
-                "use_reentrant",
-                "create_graph",
-                "requires_grad",
-            ):
-                yield {argument: None}, f"without {argument.keyword.value}={code(argument.value)}"
+    for call in (it for it in find(scopes.module, cst.Call) if it not in _tensors(scopes)):
+        for argument in call.args:
+            keyword = dotted(argument.keyword)
+            if keyword and keyword not in (*HIDES_THE_BUG, "create_graph", "requires_grad"):
+                yield {argument: None}, f"without {keyword}={code(argument.value)}"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from shapebisect.explain.case import Case, Change
+from shapebisect.explain.case import Case
+from shapebisect.explain.variants.change import Change
 from shapebisect.facts.sizes import TINY, Slot, mapped, resized, sizes, slots, without_axis
 from shapebisect.model.argument import Call
 from shapebisect.model.graph import Graph, Op
@@ -45,16 +46,17 @@ def equal_sizes(case: Case, graph: Graph) -> Iterator[Change]:
     for slot in sorted(found, key=lambda slot: (slot.owner not in built, slot.kind != "axis", -found[slot])):
         for size in distinct[:3]:
             if size != found[slot] and size <= 64 and found[slot]:
-                yield _described(graph, {slot: size}, ", so that the sizes are equal" * (slot.kind == "axis"))
+                remark = ", so that the sizes are equal" if slot.kind == "axis" else ""
+                yield _described(graph, {slot: size}, remark)
 
 
 def other_sizes(case: Case, graph: Graph) -> Iterator[Change]:
     found = slots(graph)
-    for size in sorted(set(found.values())):
+    for size in sorted(size for size in set(found.values()) if size <= TINY):
         group = [slot for slot in found if found[slot] == size]
         axes = [slot for slot in group if slot.kind == "axis"]
         parts = [*([slot] for slot in group[:8]), [slot for slot in axes if not slot.at], group]
-        for part in filter(None, parts) if size <= TINY else ():
+        for part in filter(None, parts):
             yield _described(graph, dict.fromkeys(part, size + 1))
     for size in sizes(graph):
         yield _described(graph, {slot: size - 1 for slot in found if found[slot] == size})

@@ -1,0 +1,83 @@
+import ast
+from collections.abc import Iterator
+
+from shapebisect.explain.autograd_edits import detached_at, detached_between_steps
+from shapebisect.explain.case import Case
+from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
+from shapebisect.explain.searched import searched
+from shapebisect.explain.variants import passing, search
+from shapebisect.facts import flow
+from shapebisect.model.edit import Edit
+from shapebisect.model.graph import Op
+from shapebisect.model.report import Blame
+
+_BLAME = Blame("user", "an earlier backward of yours had freed this part of the graph")
+
+
+@cause("graph-used-twice")
+def graph_used_twice(case: Case) -> Iterator[Diagnosis]:
+    """A tensor goes into a second backward, after the first has freed its graph.
+
+    Example:
+        weight = torch.randn(3, requires_grad=True)
+        memory = torch.zeros(3)
+        for step in range(3):
+            memory = torch.tanh(memory + weight)
+            memory.square().sum().backward()
+
+    Silent on:
+        weight = torch.randn(3, requires_grad=True)
+        for step in range(3):
+            torch.tanh(torch.ones(3 + step) + weight).sum().backward()
+    """
+    if not case.symptoms.graph_freed or case.raised_by_user:
+        return
+    crossed = flow.crossing(case.graph, case.fault, case.raiser) if case.fault and case.raiser else None
+    if crossed is None:
+        yield from searched(case, _BLAME, search(case, "detach"))
+        return
+    lines = list(_lines(case, crossed))
+    variant = passing(case, "detach")
+    for line, edit in lines:
+        yield Diagnosis(*line, _BLAME, edit=edit, passing=variant)
+
+
+def _lines(case: Case, crossed: flow.Crossing) -> Iterator[tuple[Mention, Edit | None]]:
+    graph, value, name = case.graph, crossed.value, case.name(crossed.value)
+    maker, users = graph.makers[value.id], graph.users.get(value.id, [])
+    for op in users:
+        if op.name == "detach" and (edit := _result_kept(case, op)):
+            says = f"`detach()` returns a new tensor, which is thrown away, so {name} keeps its graph"
+            yield Mention(op.place, says), edit
+    two_losses = case.raiser is not None and crossed.backward.place != case.raiser.place
+    carried = maker.step != crossed.user.step and not two_losses
+    if two_losses:  # mostly it is the first, as a GAN's critic, that should not reach back
+        first_loss = graph.ancestors([crossed.backward])
+        for op in (op for op in users if op.id in first_loss and op.role != "backward"):
+            advice = f"Suggestion: detach {name} here, if this loss need not train what made it"
+            edit = detached_at(case, op, value)
+            says = f"the first use of {name}, through which its graph is freed. {advice}"
+            yield Mention(edit.place if edit else op.place, says), edit
+    if carried:
+        made = f"{name} is made in step {maker.step:,} and used again in step {crossed.user.step:,}"
+    else:
+        made = f"{name} is made once, and goes into two backward passes"
+    freed = f"the backward at {crossed.backward.place} has freed its graph"
+    if crossed.user.role != "backward":
+        edit = detached_between_steps(case, crossed.backward, value) if carried else None
+        edit = edit or detached_at(case, crossed.user, value)
+        yield Mention(crossed.user.place, f"{made}, without `detach()`; {freed}"), edit
+    yield Mention(maker.place, f"{made}; {freed}"), None
+    for caller in crossed.user.stack[1:2]:
+        yield Mention(caller, f"passes {name} on"), None
+
+
+def _result_kept(case: Case, detach: Op) -> Edit | None:
+    """For `state.detach()` as a statement of its own."""
+    call = case.code.call(detach.place)
+    if call is None or not isinstance(call.node.func, ast.Attribute):
+        return None
+    if not isinstance(call.statement.node, ast.Expr) or call.statement.node.value is not call.node:
+        return None
+    name = call.part(call.node.func.value).text
+    return call.become(f"{name} = {call.text}", f"`{name}` is cut from the graph of the step before")

@@ -1,0 +1,40 @@
+from collections.abc import Iterator
+
+from shapebisect.explain.case import Case
+from shapebisect.explain.diagnosis import Diagnosis, cause
+from shapebisect.explain.searched import searched
+from shapebisect.facts.sizes import TINY
+from shapebisect.model.graph import Graph
+from shapebisect.model.report import Blame
+from shapebisect.model.value import CONTIGUOUS
+
+
+@cause("sides-differ", fallback=True)
+def sides_differ(case: Case) -> Iterator[Diagnosis]:
+    """Two results that should agree differ, and no one setting explains it.
+
+    Example:
+        x = torch.randn(6, 9)
+        assert torch.allclose((x - x.mean()).square().mean(), x.var())
+
+    Silent on:
+        assert torch.ones(3).sum() < 1
+    """
+    if case.failure.kind != "mismatch":
+        return
+    if case.reduced is not None and case.failure.error != "GradcheckError" and _is_plain(case.reduced):
+        blame = Blame(
+            "user", "the two sides differ even on tiny, plain inputs, so they are different formulas"
+        )
+    else:
+        blame = Blame("unclear", "nothing shows which of the two sides is the wrong one")
+    yield from searched(case, blame)
+
+
+def _is_plain(graph: Graph) -> bool:
+    ordinary = ("float32", "float64", "int64", "bool")
+    tensors = all(
+        it.dtype in ordinary and it.layout == CONTIGUOUS and max((*(it.shape or ()), 0)) <= TINY
+        for it in graph.inputs
+    )
+    return tensors and not any(op.role == "wrapped" or op.body or op.regions for op in graph.ops)

@@ -1,0 +1,52 @@
+"""What the recorded run says of a failure, whatever its cause."""
+
+from collections.abc import Iterator
+
+from shapebisect.explain.case import Case
+from shapebisect.facts.backends import backend_of
+
+
+def notes_on(case: Case) -> Iterator[str]:
+    for note in (_dataset_item, _non_finite_operand, _size_of_error, _compilation, _device):
+        yield from note(case)
+
+
+def _dataset_item(case: Case) -> Iterator[str]:
+    trace = case.trace
+    if trace.item is not None:
+        yield f"It fails on dataset item {trace.item}."
+    elif trace.fetching is not None and trace.fetching.indices:
+        yield f"It fails on the batch of dataset items {', '.join(map(str, trace.fetching.indices[:16]))}."
+
+
+def _non_finite_operand(case: Case) -> Iterator[str]:
+    value = next((it for it in case.operands if it.range and it.range.nans), None)
+    if case.failure.kind == "nan" or case.fault is None or value is None or value.range is None:
+        return
+    name = case.name(value, f"The input of shape {value.shape}")
+    yield f"{name} holds {value.range.nans:,} NaN among its {value.numel:,} values."
+    if case.graph.title(case.fault).startswith("torch.linalg"):
+        yield "PyTorch's docs warn that non-finite input to torch.linalg may raise or crash."
+
+
+def _size_of_error(case: Case) -> Iterator[str]:
+    if case.capture.error is not None:
+        error, scale = case.capture.error
+        what = {"backward": "gradient", "optimizer": "weight update"}.get(case.failure.phase, "result")
+        yield f"In the real run, a {what} of up to {scale:.3g} is off by {error:.3g} against float64."
+
+
+def _compilation(case: Case) -> Iterator[str]:
+    if case.trace.eager_error is not None:
+        error = case.trace.eager_error[0]
+        yield f"It fails without torch.compile too, with {error}: {case.symptoms.headline}"
+    elif case.reduced is not None:
+        for backend in {backend_of(case.reduced, op) for op in case.reduced.ops} - {None}:
+            yield f"The lightest backend that fails is {backend}."
+
+
+def _device(case: Case) -> Iterator[str]:
+    reduced = case.reduced
+    ran_on = {value.device for value in case.operands} - {"cpu", "meta"}
+    if reduced is not None and ran_on and all(value.device == "cpu" for value in reduced.values.values()):
+        yield f"It failed on {min(ran_on)}, and fails in the same way on cpu."
