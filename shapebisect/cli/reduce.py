@@ -74,7 +74,7 @@ def reduce(
         attempts=attempts,
         timeout=timeout,
         nan=not no_nan,
-        compare_steps=(steps or DEFAULT_STEPS) * compare,
+        compare_steps=(steps or DEFAULT_STEPS) if compare else 0,
         source=source,
         own=tuple(own or ()),
     )
@@ -91,7 +91,8 @@ def reduce(
         if result.unsaved:
             if report.repro is not None:
                 print(printable(report.repro.source), end="", flush=True)
-            raise UserError(result.unsaved + "; the repro is printed instead" * (report.repro is not None))
+                raise UserError(f"{result.unsaved}; the repro is printed instead")
+            raise UserError(result.unsaved)
         if result.interrupted and report.failure is None and report.status != "passed":
             progress.say("Interrupted before the script failed, so there is nothing to reduce.")
         else:

@@ -87,6 +87,16 @@ def test_a_confined_run_cannot_write_elsewhere(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.skipif(not can_confine(), reason="needs Landlock")
+def test_a_confined_run_cannot_change_a_mode_elsewhere(tmp_path):
+    before = tmp_path.stat().st_mode
+    source = f"import os\nos.chmod('repro.py', 0o600)\nos.chmod({str(tmp_path)!r}, 0o777)"
+    outcome = run_fresh(PYTHON, Program(source, confined=True), 60)
+    assert (outcome.error, outcome.lines) == ("PermissionError", (3,))
+    assert "<string>" not in outcome.traceback
+    assert tmp_path.stat().st_mode == before
+
+
 @pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
 def test_a_native_backtrace_has_frames_and_no_folders(wrapper):
     frames = native_backtrace(wrapper, SEGFAULT, 120)

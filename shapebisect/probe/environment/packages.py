@@ -132,16 +132,17 @@ def package_facts(import_name: str) -> dict[str, str | None]:
 
 
 def _is_editable_home_of(distribution: Installed, module: str) -> bool:
-    from urllib.parse import unquote, urlparse
+    from urllib.parse import urlparse
+    from urllib.request import url2pathname
 
     try:
         source = json.loads("".join(_lines(os.path.join(distribution.path, "direct_url.json"))))
         spec = importlib.util.find_spec(module)
-        home = unquote(urlparse(source["url"]).path) if source["dir_info"]["editable"] else None
+        home = url2pathname(urlparse(source["url"]).path) if source["dir_info"]["editable"] else ""
     except (ImportError, KeyError, TypeError, ValueError):
         return False
     origin = (spec.origin if spec else None) or ""
-    return bool(home) and origin.startswith(f"{home}/") and "-packages" not in origin
+    return bool(home) and origin.startswith(os.path.join(home, "")) and "-packages" not in origin
 
 
 def _listing(folder: str) -> list[str]:

@@ -83,9 +83,3 @@ def _guard_metadata(folders: list[str]) -> None:
 
     for event in _METADATA_EVENTS:
         setattr(os, event[3:], guarded(event, getattr(os, event[3:])))
-
-
-def main(args: list[str]) -> None:
-    """`NETWORK FOLDER...`: become a plain, confined `python repro.py`."""
-    confine(args[1:], network=args[0] == "network")
-    os.execv(sys.executable, [sys.executable, "repro.py"])

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapebisect.model.outcome import Outcome, Program
-from shapebisect.target.interpreter import probe_command
+from shapebisect.target.interpreter import PROBE
 from shapebisect.target.processes import Guarded, memory_allowance
 from shapebisect.target.run import scratch, tracebacks
 
@@ -25,12 +25,15 @@ _STACKS_SECONDS, _LONGEST_TIMER = 3.0, 1e6
 # On Windows a pipe has the local code page, which cannot hold every message.
 _READABLE_ENDING = {"PYTHONFAULTHANDLER": "1", "PYTHONIOENCODING": "utf-8"}
 # Where no signal can ask a hung program for its stacks, it sets itself a timer for them.
-_WITH_TIMER = """\
-__import__("faulthandler").dump_traceback_later({seconds}, exit=True)
+_TIMER = '__import__("faulthandler").dump_traceback_later({seconds}, exit=True)'
+# In the program's own process, since the guard on modes and owners would not survive an `exec`.
+_CONFINE = '__import__("runpy").run_path({path!a})["load"]("runner.confine").confine({folders!a}, {network})'
+_AFTER_PRELUDE = """\
+{prelude}
 __file__ = __import__("sys").argv[0] = __import__("os").path.abspath("repro.py")
 exec(compile(__import__("pathlib").Path(__file__).read_bytes(), __file__, "exec"))
 """
-_TIMER_FRAME = re.compile(r'(call last\):\n)  File "<string>", line 3, in <module>\n(?:    .*\n)*')
+_PRELUDE_FRAME = re.compile(r'(call last\):\n)  File "<string>", line 3, in <module>\n(?:    .*\n)*')
 _TIMER_RAN_OUT = re.compile(r"^Timeout \([\d:., a-z]+\)!$", re.M)
 
 
@@ -45,12 +48,16 @@ class FreshRun:
         variables = {**scratch.compile_variables(self._root / "compile"), **_READABLE_ENDING, **env}
         if program.confined:
             variables["TMPDIR"] = str(self._root)
-        command = [str(python), "repro.py"]
-        if not _can_ask_for_stacks():
-            command = [str(python), "-c", _WITH_TIMER.format(seconds=min(timeout, _LONGEST_TIMER))]
+        prelude = "" if _can_ask_for_stacks() else _TIMER.format(seconds=min(timeout, _LONGEST_TIMER))
         if writable := scratch.writable(program, self._root, Path(variables["TORCHINDUCTOR_CACHE_DIR"])):
-            network = "network" if scratch.needs_network(program) else "offline"
-            command = probe_command(python, "runner.confine", network, *writable)
+            prelude = _CONFINE.format(
+                path=str(PROBE / "boot.py"),
+                folders=list(map(str, writable)),
+                network=scratch.needs_network(program),
+            )
+        command = [str(python), "repro.py"]
+        if prelude:
+            command = [str(python), "-c", _AFTER_PRELUDE.format(prelude=prelude)]
         try:
             scratch.lay_out(program, self._folder)
             self._guarded = Guarded(
@@ -106,7 +113,7 @@ class FreshRun:
             code = self._guarded.end()
             listener.join(1.0)
             printed = b"".join(list(self._tail)).decode(errors="replace").replace("\r\n", "\n")
-            self.stderr = tracebacks.relative(_TIMER_FRAME.sub(r"\1", printed), self._folder)
+            self.stderr = tracebacks.relative(_PRELUDE_FRAME.sub(r"\1", printed), self._folder)
             if self._cancelled:
                 outcome = Outcome("exited", "cancelled")
             elif late or _TIMER_RAN_OUT.search(printed):
