@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import ValidationError
+
 from shapebisect.model.errors import ExitCode
-from shapebisect.model.failure import Place, headline
+from shapebisect.model.failure import headline
 from shapebisect.model.job import Result
-from shapebisect.model.report import Line
+from shapebisect.report.data import read_lines, read_trail
 from shapebisect.report.markdown import one_line, printable
 from shapebisect.target.exits import describe_ending
 
@@ -24,7 +26,7 @@ def read_result(name: str, exit_code: int, folder: Path, log: Path) -> Result:
     result = Result(name, "error", output=_tail(log))
     try:
         return _with_report(result, json.loads((folder / "report.json").read_bytes()), folder)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, ValidationError):
         pass
     if exit_code == ExitCode.BAD_INPUT and "shapebisect: " in result.output:
         said = result.output.rpartition("shapebisect: ")[2]
@@ -43,10 +45,8 @@ def _with_report(result: Result, report: dict[str, Any], folder: Path) -> Result
         error=error,
         headline=_sentence(f"{error}: {said}" if said else error),
         explanation=tuple(_sentence(sentence) for sentence in _explanation(report) if sentence),
-        lines=tuple(
-            Line(Place(line["file"], line["line"], line.get("cell")), _sentence(line["why"]))
-            for line in report["lines"]
-        ),
+        lines=tuple(replace(line, why=_sentence(line.why)) for line in read_lines(report["lines"])),
+        trail=read_trail(report.get("trail")),
         repro=repro.read_text(encoding="utf-8", errors="replace") if repro.exists() else "",
     )
 

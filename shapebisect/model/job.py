@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from shapebisect.model.edit import Trail
 from shapebisect.model.report import Line
 
 Verdict = Literal["passed", "failed", "error", "unfinished"]
@@ -32,6 +33,7 @@ class Result:
     folder: str = ""
     output: str = ""
     """The end of what the run printed."""
+    trail: Trail | None = None
 
     def line_names(self) -> list[str]:
         """Each line to look at. A cell's number alone means a cell of this notebook."""

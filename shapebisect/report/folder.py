@@ -8,13 +8,12 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from shapebisect.model.errors import UserError
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Report
+from shapebisect.report.data import report_json
 
-SCHEMA = 1
 LONGEST_STEM = 60
 DEFAULT_PARENT = Path("shapebisect-out")
 
@@ -114,38 +113,3 @@ def _claim_new(stem: str) -> Path:
             continue
         return _claim(path)
     raise AssertionError
-
-
-def report_json(report: Report, redact: Callable[[str], str]) -> dict[str, Any]:
-    failure = report.failure
-    return {
-        "schema": SCHEMA,
-        "status": report.status,
-        "reason": redact(report.reason),
-        "failure": failure
-        and {
-            "kind": failure.kind,
-            "phase": failure.phase,
-            "error": failure.error,
-            "message": redact(failure.message),
-            "step": failure.step,
-        },
-        "blame": report.blame.party,
-        "blame_reason": redact(report.blame.reason),
-        "lines": [
-            {
-                "file": line.place.file,
-                "line": line.place.line,
-                "cell": line.place.cell,
-                "why": redact(line.why),
-            }
-            for line in report.lines
-        ],
-        "findings": [redact(finding) for finding in report.findings],
-        "passing": redact(report.passing.condition) if report.passing else "",
-        "stats": {
-            key: value
-            for key, value in dataclasses.asdict(report.stats).items()
-            if key in ("script_runs", "candidates", "explaining", "seconds")
-        },
-    }

@@ -5,7 +5,9 @@ import secrets
 from collections.abc import Sequence
 
 from shapebisect.model.job import Result, tally
+from shapebisect.report import diffs
 from shapebisect.report.markdown import code, fence, folded, inline, one_line, printable
+from shapebisect.report.trail import mermaid
 
 SUMMARY_BYTES = 1_000_000
 """GitHub drops the whole of a summary that is larger than 1 MiB."""
@@ -62,13 +64,17 @@ def _row(result: Result) -> str:
 
 def _section(result: Result) -> str:
     blocks = [f"### {inline(result.name)}", inline(result.headline)]
+    places = zip(result.line_names(), result.lines, strict=True)
+    blocks.append("\n".join(f"- **{inline(name)}**: {_prose(line.why)}" for name, line in places))
+    if result.lines and (edit := result.lines[0].edit):
+        blocks.append(fence("\n".join(diffs.of_edit(edit))[:_LONGEST_MESSAGE], "diff"))
+    if result.trail:
+        blocks.append(mermaid(result.trail))
+    blocks += map(_prose, result.explanation)
     if len(result.repro) > _LONGEST_REPRO:
         blocks.append("The repro is too long to show here.")
     elif result.repro:
         blocks.append(fence(result.repro, "python"))
-    places = zip(result.line_names(), result.lines, strict=True)
-    blocks.append("\n".join(f"- **{inline(name)}**: {_prose(line.why)}" for name, line in places))
-    blocks += map(_prose, result.explanation)
     if result.output and not result.repro:
         blocks.append(folded("The end of the output", fence(result.output, "text")))
     if result.folder:

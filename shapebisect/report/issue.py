@@ -1,6 +1,5 @@
 """issue.md: a bug report for whoever owns the bug, or a question when that is the user or unknown."""
 
-import difflib
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -10,10 +9,12 @@ from shapebisect import __version__
 from shapebisect.model.environment import Environment, Package
 from shapebisect.model.failure import Failure, headline
 from shapebisect.model.report import Report
+from shapebisect.report import diffs
 from shapebisect.report.environment import environment_text
 from shapebisect.report.issue_title import issue_title, repro_message
 from shapebisect.report.markdown import code, fence, folded, inline, printable
 from shapebisect.report.redact import Redactor
+from shapebisect.report.trail import mermaid
 
 GITHUB_BODY_LIMIT = 65_536
 VERSIONS_START = "<!-- `shapebisect versions` puts its table here: does the newest release fail too? -->"
@@ -107,7 +108,7 @@ class _Draft:
         if small and self.redact(small) != self.redact(real):
             yield "In my program, at its real size, the message is:"
             yield self._quote(real)
-        known = [*self._lines(), *self._findings(), *self._what_passes()]
+        known = [*self._lines(), *self._trail(), *self._edit(), *self._findings(), *self._what_passes()]
         if known:
             yield "### What I know so far"
             yield from known
@@ -178,9 +179,7 @@ class _Draft:
         variant = self.report.passing
         if variant is None:
             return
-        before, after = self._source().splitlines(), variant.program.source.splitlines()
-        rows = list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]
-        change = "\n".join(row for row in rows if not row.startswith("@@"))
+        change = "\n".join(diffs.of_programs(self._source(), variant.program.source))
         yield f"It passes {self._prose(variant.condition, sentence=False)}" + (":" if change else ".")
         if change:
             yield self._quote(change, "diff")
@@ -198,6 +197,18 @@ class _Draft:
         if rows:
             yield "These lines of my program lead to it, the likeliest first:"
             yield self._quote("\n".join(rows))
+
+    def _trail(self) -> Iterator[str]:
+        diagram = mermaid(self.report.trail, self.redact) if self.report.trail else ""
+        if diagram and len(diagram) <= self.longest:
+            yield diagram
+
+    def _edit(self) -> Iterator[str]:
+        first = self.report.lines[0] if self.report.lines else None
+        if first is not None and first.edit is not None:
+            was_run = first.evidence in ("proved", "replayed")
+            yield "This edit gets past the failure:" if was_run else "This edit may help, and was not run:"
+            yield self._quote("\n".join(diffs.of_edit(first.edit)), "diff")
 
     def _package(self) -> Package:
         return self.package or Package(self.report.blame.party)

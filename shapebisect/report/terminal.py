@@ -1,18 +1,155 @@
-"""The last screen."""
+"""The last screen: the answer, its evidence, then the repro. For a library's bug the repro is the answer."""
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
+from shapebisect.model.edit import Edit, Evidence
 from shapebisect.model.failure import Failure, headline
-from shapebisect.model.report import Blame, Report
+from shapebisect.model.report import Blame, Line, Report
+from shapebisect.report import diffs, trail
 from shapebisect.report.markdown import one_line, printable
 
 MOST_REPRO_LINES, LONGEST_MESSAGE = 40, 200
+MOST_REPRO_LINES_AFTER_AN_ANSWER = 12
+"""A longer repro would push the answer off the screen."""
+
+_WHAT_SHOWS_IT: dict[Evidence, str] = {
+    "proved": "Change {}. With this edit your program got past the failure:",
+    "replayed": "Change {}. With this edit the recorded ops pass, at their real size:",
+    "observed": "Change {}. This edit fits what was recorded, and was not run:",
+    "guessed": "Perhaps change {}. This edit is a guess, and was not run:",
+}
+
+
+def show(console: Console, report: Report, folder: Path, names: Sequence[str], advice: Sequence[str]) -> None:
+    screen = Screen(console)
+    if report.failure is None:
+        screen.say(f"No failure. {report.reason}", "bold green")
+        return
+    screen.paragraph(_title(report.failure), "bold red")
+    if report.blame.is_library or not report.lines:
+        _verdict_and_findings(screen, report)
+        _repro(screen, report, MOST_REPRO_LINES)
+        _lines(screen, "In your program:", report.lines)
+    else:
+        _answer(screen, report)
+        _verdict_and_findings(screen, report)
+        _lines(screen, "Also look at:", report.lines[1:])
+        _repro(screen, report, MOST_REPRO_LINES_AFTER_AN_ANSWER)
+    screen.paragraph(_summary(report), "dim")
+    screen.row(one_line(f"Wrote {folder}/{{{', '.join(names)}}}"))
+    for line in advice:
+        if line.startswith("  "):  # a command or a link, which must stay on one line
+            screen.row(line)
+        else:
+            screen.say(line)
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Everything is printed as `Text`, so that nothing in the user's words is taken for markup."""
+
+    console: Console
+
+    def row(self, text: str = "", style: str = "") -> None:
+        self.console.print(Text(text, style), soft_wrap=True)
+
+    def say(self, text: str, style: str = "", indent: int = 0) -> None:
+        for line in Text(one_line(text)).wrap(self.console, max(20, self.console.width - indent)):
+            self.row(" " * indent + line.plain.rstrip(), style)
+
+    def paragraph(self, text: str, style: str = "") -> None:
+        self.row()
+        self.say(text, style)
+
+    def diff(self, edit: Edit, indent: int) -> None:
+        for row in diffs.of_edit(edit):
+            self.row(" " * indent + row, {"-": "red", "+": "green"}.get(row[:1], ""))
+
+    def line(self, line: Line) -> None:
+        place = one_line(str(line.place))
+        head = Text.assemble("  ", (place, "bold cyan"), "  ", one_line(line.place.text))
+        head.truncate(max(self.console.width, len(place) + 24), overflow="ellipsis")
+        self.console.print(head, soft_wrap=True)
+        self.say(line.why, indent=6)
+        if line.edit is not None:
+            if str(line.edit.place) != str(line.place):
+                self.say(f"At {line.edit.place}:", indent=6)
+            self.diff(line.edit, indent=6)
+
+    def code(self, source: str, most: int) -> None:
+        lines = printable(source).rstrip("\n").split("\n")
+        for line in lines[:most]:
+            code, note = diffs.code_and_note(line)
+            self.console.print(Text.assemble("  " * bool(line), code, (note, "dim")), soft_wrap=True)
+        if len(lines) > most:
+            self.row(f"  ... and {len(lines) - most} more lines")
+
+
+def _answer(screen: Screen, report: Report) -> None:
+    first = report.lines[0]
+    if first.edit is None:
+        lead = "Look at" if first.evidence != "guessed" else "No cause was shown. Start at"
+        screen.paragraph(f"{lead} {first.place}:", "bold")
+        screen.row()
+        screen.row(f"  {one_line(first.place.text)}")
+    else:
+        screen.paragraph(_WHAT_SHOWS_IT[first.evidence].format(first.edit.place), "bold")
+        screen.row()
+        screen.diff(first.edit, indent=2)
+    elsewhere = first.edit is not None and str(first.edit.place) != str(first.place)
+    screen.say(f"{first.place}: {first.why}" if elsewhere else first.why, indent=6)
+    if report.trail and (rows := trail.rows(report.trail, max(40, screen.console.width - 2))):
+        screen.row()
+        for row, is_slip in rows:
+            screen.row(f"  {row}", "bold yellow" if is_slip else "")
+
+
+def _verdict_and_findings(screen: Screen, report: Report) -> None:
+    passes = f"Passes {report.passing.condition}." if report.passing else ""
+    findings = [finding for finding in report.findings if finding != passes]
+    if report.blame.reason or findings:
+        screen.row()
+    if report.blame.reason:
+        screen.say(_verdict(report.blame), "bold" if report.blame.is_library else "")
+    for finding in findings:
+        screen.say(finding)
+
+
+def _lines(screen: Screen, heading: str, lines: Sequence[Line]) -> None:
+    if lines:
+        screen.paragraph(heading)
+    for line in lines:
+        screen.line(line)
+
+
+def _repro(screen: Screen, report: Report, most_lines: int) -> None:
+    if report.repro is None:
+        if report.reason:
+            screen.paragraph(f"No repro: {report.reason}.", "yellow")
+        return
+    count = sum(bool(line.strip()) for line in report.repro.source.split("\n"))
+    size = f"{count:,} lines" if count != 1 else "1 line"
+    heading = (
+        f"Repro ({size}, verified in a fresh interpreter)" if report.repro_traceback else f"Repro ({size})"
+    )
+    if count > most_lines and most_lines < MOST_REPRO_LINES:
+        screen.paragraph(f"{heading}: repro.py")
+    else:
+        screen.paragraph(f"{heading}:")
+        screen.row()
+        screen.code(report.repro.source, MOST_REPRO_LINES)
+        if report.reason or report.passing:
+            screen.row()
+    if report.reason:
+        screen.say(f"Only partly reduced: {report.reason}.", "yellow")
+    if report.passing:
+        screen.say(f"Passes {report.passing.condition} (passing.py).", "green")
 
 
 def _title(failure: Failure) -> str:
@@ -44,59 +181,5 @@ def _verdict(blame: Blame) -> str:
 def _summary(report: Report) -> str:
     stats = report.stats
     ops = f"{stats.ops_recorded:,} ops → {stats.ops_left:,}, " if stats.ops_left else ""
-    verified = " Verified in a fresh interpreter." if report.repro_traceback else ""
     candidates = f"{stats.candidates:,} candidate{'s' * (stats.candidates != 1)}"
-    return f"{ops}{candidates}, {stats.seconds:.1f} s.{verified}"
-
-
-def show(console: Console, report: Report, folder: Path, names: Sequence[str], advice: Sequence[str]) -> None:
-    """Everything is printed as `Text`, so that nothing in the user's words is taken for markup."""
-
-    def say(text: str, style: str = "", indent: int = 0) -> None:
-        lines = Text(one_line(text)).wrap(console, max(20, console.width - indent))
-        for line in lines:
-            console.print(Text(" " * indent + line.plain.rstrip(), style), soft_wrap=True)
-
-    if report.failure is None:
-        say(f"No failure. {report.reason}", "bold green")
-        return
-    console.print()
-    say(_title(report.failure), "bold red")
-    if report.repro is not None:
-        console.print()
-        _show_code(console, report.repro.source)
-    console.print()
-    if report.reason:
-        say(f"{'No repro' if report.repro is None else 'Only partly reduced'}: {report.reason}.", "yellow")
-    if report.blame.reason:
-        say(_verdict(report.blame), "bold")
-    passing = f"Passes {report.passing.condition}" if report.passing else ""
-    if passing:
-        say(f"{passing} (passing.py).", "green")
-    for finding in report.findings:
-        if finding != f"{passing}.":
-            say(finding)
-    for line in report.lines:
-        console.print()
-        head = Text.assemble("  ", (one_line(str(line.place)), "bold cyan"), "  ", one_line(line.place.text))
-        head.truncate(max(console.width, len(str(line.place)) + 24), overflow="ellipsis")
-        console.print(head, soft_wrap=True)
-        say(line.why, indent=6)
-    console.print()
-    say(_summary(report), "dim")
-    console.print(Text(one_line(f"Wrote {folder}/{{{', '.join(names)}}}")), soft_wrap=True)
-    for line_of_advice in advice:
-        console.print(Text(line_of_advice), soft_wrap=True) if line_of_advice.startswith("  ") else say(
-            line_of_advice
-        )
-
-
-def _show_code(console: Console, source: str) -> None:
-    lines = printable(source).rstrip("\n").split("\n")
-    for line in lines[:MOST_REPRO_LINES]:
-        code, mark, note = line.rpartition("  # ") if "  # " in line else (line, "", "")
-        console.print(Text.assemble("  " * bool(line), code, (mark + note, "dim")), soft_wrap=True)
-    if len(lines) > MOST_REPRO_LINES:
-        console.print(
-            Padding(Text(f"... and {len(lines) - MOST_REPRO_LINES} more lines"), (0, 2), expand=False)
-        )
+    return f"{ops}{candidates}, {stats.seconds:.1f} s."

@@ -89,7 +89,7 @@ def test_a_spent_budget_leaves_a_verified_result(plain):
     run = plain.finish(held_at(plain, "reducing", "--budget", 6))
     assert (run.returncode, plain.report()["status"]) == (0, "partial"), run.stderr
     assert plain.report()["reason"] == "the budget of 6 s was spent"
-    assert "Verified" in run.stdout
+    assert "verified in a fresh interpreter" in run.stdout
     plain.assert_nothing_is_left()
 
 

@@ -1,11 +1,26 @@
 """Each diagnosis on the two programs that its docstring holds."""
 
+import json
+from pathlib import Path
+
+import jsonschema
 import pytest
 
 from shapebisect.explain import Case, diagnoses_of
+from shapebisect.explain.codes import with_current_table
 from shapebisect.explain.diagnosis import all_causes
+from shapebisect.report.data import report_json, schema
 
-each_cause = pytest.mark.parametrize("cause", all_causes(), ids=lambda cause: cause.code)
+SLOW_TO_IMPORT = ("transformers", "torch.compile", "optim.", '"meta"')
+
+
+def each_cause(program):
+    def marks(cause):
+        return [pytest.mark.corpus] if any(it in getattr(cause, program) for it in SLOW_TO_IMPORT) else []
+
+    return pytest.mark.parametrize(
+        "cause", [pytest.param(it, id=it.code, marks=marks(it)) for it in all_causes()]
+    )
 
 
 def edited(source, edit):
@@ -24,16 +39,17 @@ def account(report):
     return "\n".join([*rows, *report.findings])
 
 
-@each_cause
+@each_cause("example")
 def test_it_leads_on_its_example(lab, snapshot, cause):
     report = lab.reduce(cause.example)
     assert report.code == cause.code
     assert account(report) == snapshot
+    jsonschema.validate(json.loads(json.dumps(report_json(report, str))), schema())
     for line in report.proposals[:1]:
         assert lab.record(edited(lab.source, line.edit).partition("\n")[2]) is None
 
 
-@each_cause
+@each_cause("silent_on")
 def test_it_is_silent_on_a_failure_that_is_like_its_own(lab, cause):
     capture = lab.record(cause.silent_on)
     if capture.failure.kind in ("nan", "mismatch"):  # their op is found by a second run, or by the reduction
@@ -42,3 +58,9 @@ def test_it_is_silent_on_a_failure_that_is_like_its_own(lab, cause):
     else:  # the whole trace stands in for a repro, which saves reducing it
         codes = [it.code for it in diagnoses_of(Case(capture, capture.trace.graph))]
     assert codes and cause.code not in codes
+
+
+def test_the_manual_lists_each_code():
+    page = (Path(__file__).parents[2] / "docs/explanations.md").read_text(encoding="utf-8")
+    assert page == with_current_table(page), "python -m shapebisect.explain.codes docs/explanations.md"
+    assert all(f"`{cause.code}`" in page for cause in all_causes())

@@ -12,10 +12,13 @@ from shapebisect.report.terminal import show
 
 PROGRAMS = {
     "user": """
-        encoder = nn.Conv2d(1, 6, 5)
-        head = nn.Linear(6 * 28 * 28, 10)
-        features = encoder(torch.randn(16, 1, 28, 28)).flatten(1)
-        head(features)
+        weights = torch.tensor([0.5, -0.25, 0.75]) * 2
+        torch.multinomial(weights, 1)
+    """,
+    "edit": """
+        hidden = nn.Linear(4, 4)(torch.randn(3, 4)).relu()
+        hidden += 1
+        hidden.sum().backward()
     """,
     "torch": """
         shape = torch.rand(6, requires_grad=True) + 1
