@@ -6,12 +6,11 @@ import contextlib
 import json
 import os
 import zlib
-from typing import Any
 
-from .protocol import FORMAT, MAGIC
+from .protocol import FORMAT, MAGIC, Header
 
 
-def write(path: str, header: dict[str, Any], blobs: list[bytes]) -> None:
+def write(path: str, header: Header, blobs: list[bytes]) -> None:
     """Readers see the whole file or none of it."""
     checksum = 0
     for blob in blobs:

@@ -10,10 +10,14 @@ import os
 import sys
 import sysconfig
 import tokenize
-from types import CodeType, FrameType, TracebackType
-from typing import TYPE_CHECKING, Any, Iterator
+from types import CodeType, FrameType, ModuleType
+from typing import TYPE_CHECKING, Any, Dict, Iterator
+
+from .protocol import PlaceEntry
 
 if TYPE_CHECKING:
+    from .frames import Frames
+
     Site = tuple[CodeType, int]
     """A code object and the offset of an instruction in it. Lines are looked up only at the end."""
 
@@ -23,23 +27,6 @@ PROBE_FOLDER = os.path.dirname(os.path.realpath(__file__))
 
 def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
-def frames_of(traceback: TracebackType | None) -> list[tuple[FrameType, int]]:
-    """The frames that an exception left, and where it left each, outermost first."""
-    frames = []
-    while traceback is not None:
-        frames.append((traceback.tb_frame, traceback.tb_lasti))
-        traceback = traceback.tb_next
-    return frames
-
-
-def frames_above(frame: FrameType | None) -> list[tuple[FrameType, int]]:
-    frames = []
-    while frame is not None:
-        frames.append((frame, frame.f_lasti))
-        frame = frame.f_back
-    return frames[::-1]
 
 
 def line_of(site: Site) -> int:
@@ -74,14 +61,15 @@ def _editable_installs() -> Iterator[str]:
             except (OSError, ValueError):
                 continue
             if origin.get("dir_info", {}).get("editable"):
-                from urllib.parse import unquote, urlparse
+                from urllib.parse import urlparse
+                from urllib.request import url2pathname
 
-                folder = os.path.realpath(unquote(urlparse(origin["url"]).path))
+                folder = os.path.realpath(url2pathname(urlparse(origin["url"]).path))
                 if not is_under(PROBE_FOLDER, folder):
                     yield folder
 
 
-class Places(dict):  # type: ignore[type-arg]
+class Places(Dict[str, int]):
     """Maps a file name to whose code it is: a dict, because every frame of every op looks here."""
 
     def __init__(self, cwd: str, script: str | None, own: list[str]) -> None:
@@ -149,7 +137,7 @@ class Places(dict):  # type: ignore[type-arg]
                 return ""
         return self._texts[key]
 
-    def place(self, code: CodeType, line: int) -> dict[str, Any]:
+    def place(self, code: CodeType, line: int) -> PlaceEntry:
         key, offset = self.source_of(code)
         line += offset
         file, mark, cell = key.rpartition("#")
@@ -162,18 +150,18 @@ class Places(dict):  # type: ignore[type-arg]
             "function": code.co_name,
         }
 
-    def place_at(self, site: Site) -> dict[str, Any]:
+    def place_at(self, site: Site) -> PlaceEntry:
         """With the span of the expression that was running, which Python knows from 3.11."""
         code, offset = site
         place = self.place(code, line_of(site))
         if hasattr(code, "co_positions"):
             first, last, start, end = next(itertools.islice(code.co_positions(), offset // 2, None))
-            if first is not None and last is not None and start is not None:
+            if first is not None and last is not None and start is not None and end is not None:
                 shift = self.source_of(code)[1]
                 place["span"] = [first + shift, start, last + shift, end]
         return place
 
-    def user_stack(self, sites: list[Site]) -> list[dict[str, Any]]:
+    def user_stack(self, sites: list[Site]) -> list[PlaceEntry]:
         return [self.place_at(site) for site in sites if self[site[0].co_filename] == USER]
 
     def sites(self, frame: FrameType | None) -> list[Site]:
@@ -187,11 +175,26 @@ class Places(dict):  # type: ignore[type-arg]
             frame = frame.f_back
         return found
 
+    def sites_among(self, frames: Frames) -> list[Site]:
+        """`sites`, for frames that may have moved on since."""
+        outside = [(it.f_code, offset) for it, offset in reversed(frames) if self[it.f_code.co_filename]]
+        return outside[:1] + [site for site in outside[1:] if self[site[0].co_filename] == USER]
+
+    def nearest_outside_torch(self, frame: FrameType) -> FrameType:
+        while not self[frame.f_code.co_filename] and frame.f_back is not None:
+            frame = frame.f_back
+        return frame
+
     def sources(self) -> dict[str, str]:
         """The text of every module of the user's that was imported, and of every cell."""
         for module in list(sys.modules.values()):
             # Not getattr: a lazy module would import all that it stands for.
-            filename: Any = getattr(module, "__dict__", {}).get("__file__")
+            names = (
+                ModuleType.__getattribute__(module, "__dict__")
+                if issubclass(type(module), ModuleType)
+                else {}
+            )
+            filename: Any = names.get("__file__")
             installed = not isinstance(filename, str) or ("-packages" in filename and not self._own)
             if not installed and filename.endswith(".py") and self[filename] == USER:
                 self.text(self.relative(filename))

@@ -23,6 +23,7 @@ else:
 MAGIC = b"shapebisect capture\n"
 FORMAT = 1
 WRITES_FILE = "writes.json"
+COMPARISONS_FILE = "comparisons.json"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,13 @@ class Writes(TypedDict):
     """The files that are open for writing."""
 
 
+class Comparisons(TypedDict):
+    """How many ops and updates `--compare` checked in a run that passed. It is in `COMPARISONS_FILE`."""
+
+    compared: int
+    skipped: int
+
+
 class CandidateJob(TypedDict):
     """Asks the runner to run the `repro.py` in `folder`, and to leave its result and stacks in two files."""
 
@@ -110,6 +118,19 @@ class CandidateResult(TypedDict, total=False):
     imported: list[str]
 
 
+class _Place(TypedDict):
+    file: str
+    line: int
+    cell: int | None
+    text: str
+    function: str
+
+
+class PlaceEntry(_Place, total=False):
+    span: list[int]
+    """The first line and column of the expression that was running, and its last."""
+
+
 class _Failure(TypedDict):
     kind: str
     phase: str
@@ -119,7 +140,7 @@ class _Failure(TypedDict):
 
 class FailureEntry(_Failure, total=False):
     step: int | None
-    stack: list[dict[str, Any]]
+    stack: list[PlaceEntry]
     traceback: str
 
 
@@ -151,6 +172,8 @@ class _Header(TypedDict):
 
 
 class Header(_Header, total=False):
+    own_error: str
+    """Where the probe itself raised the exception, if it did."""
     trace: dict[str, Any]
     torch: dict[str, Any]
     environment: dict[str, Any]

@@ -132,4 +132,4 @@ def test_a_failure_that_only_the_recording_shows_is_doubted(lab):
             raise ValueError("watched")
     """)
     assert report.status == "unreduced"
-    assert any("without shapebisect" in finding for finding in report.findings)
+    assert any("Recording may have caused this" in finding for finding in report.findings)

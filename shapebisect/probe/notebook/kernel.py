@@ -10,13 +10,14 @@ import sys
 import traceback
 from typing import Any
 
-from ..session import Stop, start
+from ..incident import Stop
+from ..session import Session, start
 from .cell_traceback import format_in_cells
 from .cells import Cells, in_order
 
 
 class Run:
-    def __init__(self, session: Any, shell: Any, cells: Cells) -> None:
+    def __init__(self, session: Session, shell: Any, cells: Cells) -> None:
         self._session = session
         self._cells = cells
         self._raised: BaseException | None = None
@@ -64,6 +65,7 @@ class Run:
         return lines[-1] if lines else 0
 
     def finish(self) -> None:
+        self._session.ran_to_its_end()
         self._session.finish()
 
 

@@ -7,44 +7,72 @@ logged can be asked, at the exit, whether the way that it ended follows from the
 from __future__ import annotations
 
 import ast
+import contextlib
+import functools
 import sys
 import traceback
-from types import FrameType
-from typing import Any, Callable, Iterable
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, Callable, Iterable
 
-from ..places import USER, Places, frames_above
+from ..frames import frames_above, hide_in_summary
+from ..places import USER, Places
+
+if TYPE_CHECKING:
+    from ..frames import Frames
 
 
 def on_formatting(note: Callable[[Exception], None]) -> None:
     """Whoever logs or relays an exception formats it first: a logger, Hydra, a worker, a spawned rank."""
     describe = traceback.TracebackException.__init__
 
-    def noting(it: Any, exc_type: Any, exc_value: Any, *args: Any, **kwargs: Any) -> None:
-        describe(it, exc_type, exc_value, *args, **kwargs)
+    @functools.wraps(describe)
+    def noting(self: Any, exc_type: Any, exc_value: Any, *args: Any, **kwargs: Any) -> None:
+        describe(self, exc_type, exc_value, *args, **kwargs)
+        hide_in_summary(self.stack)
         if kwargs.get("_seen") is None and isinstance(exc_value, Exception):  # not one of its causes
-            note(exc_value)
+            with contextlib.suppress(Exception):  # the program's logging must not fail on our account
+                note(exc_value)
 
-    traceback.TracebackException.__init__ = noting  # type: ignore[method-assign,assignment]
+    traceback.TracebackException.__init__ = noting  # type: ignore[method-assign]
+
+
+class _Standing:
+    """A frame of the user's, and the line where it stood when the exception was logged."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self.frame: FrameType | None = frame
+        self.code, self.then = frame.f_code, frame.f_lineno
+        self._last = self.then
+
+    def last_line(self) -> int:
+        if self.frame is not None:
+            self._last = self.frame.f_lineno or self.then
+        return self._last
 
 
 class Logged:
     def __init__(self, error: Exception, places: Places, progress: int) -> None:
-        self.error, self._places, self._progress = error, places, progress
+        self._places, self._progress = places, progress
         catcher = error.__traceback__.tb_frame if error.__traceback__ else sys._getframe()
-        self._stood = [
-            (frame, frame.f_lineno)
-            for frame, _ in reversed(frames_above(catcher))
-            if places[frame.f_code.co_filename] == USER
-        ]
+        users = [frame for frame, _ in frames_above(catcher) if places[frame.f_code.co_filename] == USER]
+        self._stood = [_Standing(frame) for frame in reversed(users)]
+
+    def release_ended_frames(self) -> None:
+        """A frame that has returned still holds its variables."""
+        running = {frame for top in sys._current_frames().values() for frame, _ in frames_above(top)}
+        for standing in self._stood:
+            if standing.frame not in running:
+                standing.last_line()
+                standing.frame = None
 
     def explains_exit(self, progress: int) -> bool:
         flags: set[str] = set()
         follows = True
-        for frame, line in self._stood:
-            if frame.f_lineno == line:
+        for standing in self._stood:
+            if standing.last_line() == standing.then:
                 continue
-            tree = _source_of(frame, self._places)
-            then, last = _around(tree, line), _around(tree, frame.f_lineno or line)
+            tree = _source_of(standing.code, self._places)
+            then, last = _around(tree, standing.then), _around(tree, standing.last_line())
             if not then or not last:
                 return False
             handlers = [node for node in then if isinstance(node, ast.ExceptHandler)]
@@ -53,16 +81,20 @@ class Logged:
             passed_on = bool(reads & assigned) or _in_same_statement(then, last)
             at_once = progress == self._progress and _comes_next(tree, then, last)
             follows = bool(reads & flags) or (follows and (passed_on or at_once))
-            flags |= assigned if handlers else set()
+            if handlers:
+                flags |= assigned
         return follows
 
 
-def handler_exits(error: Exception, frames: list[FrameType], places: Places) -> bool:
+def handler_exits(error: Exception, frames: Frames, places: Places) -> bool:
     """Whether an exit in the error's handler is the handler's, and not the choice of a fallback it called."""
     catcher = error.__traceback__ and error.__traceback__.tb_frame
-    for frame in frames[frames.index(catcher) + 1 :] if catcher in frames else ():
+    running = [frame for frame, _ in frames]
+    if catcher not in running:
+        return True
+    for frame in running[running.index(catcher) + 1 :]:
         if places[frame.f_code.co_filename] == USER:
-            around = _around(_source_of(frame, places), frame.f_lineno or 0)
+            around = _around(_source_of(frame.f_code, places), frame.f_lineno or 0)
             inside = [node for node in around if node.lineno > frame.f_code.co_firstlineno]
             tests = [node.test for node in inside if isinstance(node, ast.If)]
             told = any(value is error for value in frame.f_locals.values())
@@ -71,9 +103,9 @@ def handler_exits(error: Exception, frames: list[FrameType], places: Places) -> 
     return True
 
 
-def _source_of(frame: FrameType, places: Places) -> ast.AST:
+def _source_of(code: CodeType, places: Places) -> ast.AST:
     try:
-        return ast.parse(places.text(places.source_of(frame.f_code)[0]))
+        return ast.parse(places.text(places.source_of(code)[0]))
     except (SyntaxError, ValueError):
         return ast.parse("")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import importlib.util
 import os
 import runpy
@@ -14,9 +15,11 @@ from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
 from .. import capture_file
-from ..places import frames_above, frames_of
+from ..frames import frames_above, frames_of, hide_in_traceback
+from ..incident import Stop
 from ..protocol import Plan
-from . import Session, Stop, format_error
+from ..stand_in import StandIn
+from . import Session
 
 _replaced_main = sys.modules["__main__"]  # held, or its globals could be cleared while it runs
 
@@ -82,19 +85,19 @@ def run(plan: Plan) -> None:
             vars(module).update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
             exec(code, vars(module))
     except SystemExit as leaving:
-        session.exiting(leaving.code, leaving.__context__, frames_of(leaving.__traceback__))
+        session.endings.exiting(leaving.code, leaving.__context__, frames_of(leaving.__traceback__))
         raise
     except Stop:
         sys.exit(1)
     except KeyboardInterrupt as error:
         if plan.standalone:
+            hide_in_traceback(error)
             _show(error)
         sys.exit(130)
     except BaseException as error:
-        if not session.unparsable(error):
-            _show(error)
-        session.fail(error)
+        session.fail(error, show=functools.partial(_show, error))
         sys.exit(1)
+    session.ran_to_its_end()
 
 
 def _run_module(session: Session) -> None:
@@ -118,10 +121,7 @@ def _show(error: BaseException) -> None:
     with contextlib.suppress(Exception):  # the program may have closed a stream, or set a broken hook
         sys.stdout.flush()
     with contextlib.suppress(Exception):
-        if sys.excepthook is sys.__excepthook__:
-            sys.stderr.write(format_error(error))
-        else:
-            sys.excepthook(type(error), error, error.__traceback__)
+        sys.excepthook(type(error), error, error.__traceback__)
         sys.stderr.flush()
 
 
@@ -129,23 +129,29 @@ def _watch_other_endings(session: Session) -> None:
     leave = os._exit
     complain = getattr(threading, "excepthook", None)
 
-    def _exit(status: int) -> None:
+    def leaving(*args: Any, **kwargs: Any) -> None:
         try:
-            session.exiting(status, sys.exc_info()[1], frames_above(sys._getframe(1)))
+            status = args[0] if args else kwargs.get("status")
+            session.endings.exiting(status, sys.exc_info()[1], frames_above(sys._getframe(1)))
         finally:
-            leave(status)
+            leave(*args, **kwargs)
 
     def excepthook(raised: Any) -> None:
-        if complain and not isinstance(raised.exc_value, Stop):
-            complain(raised)
-        # A helper thread that dies is its owner's business; one that dies in the user's code is not.
         error = raised.exc_value
-        if isinstance(error, Exception) and session.places.user_stack(_sites_of(error)):
-            session.fail(error)
+        if isinstance(error, Stop):
+            return
 
-    os._exit = _exit  # type: ignore[assignment]
+        def show() -> None:
+            if complain is not None:
+                traceback = error.__traceback__ if error else None
+                complain(threading.ExceptHookArgs([raised.exc_type, error, traceback, raised.thread]))
+
+        # A helper thread that dies is its owner's business; one that dies in the user's code is not.
+        sites = [(frame.f_code, offset) for frame, offset in frames_of(raised.exc_traceback)]
+        if isinstance(error, Exception) and session.places.user_stack(sites):
+            session.fail(error, show)
+        else:
+            show()
+
+    os._exit = StandIn(leave, leaving, home="os")
     threading.excepthook = excepthook
-
-
-def _sites_of(error: BaseException) -> list[Any]:
-    return [(frame.f_code, offset) for frame, offset in frames_of(error.__traceback__)]

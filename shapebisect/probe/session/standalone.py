@@ -12,7 +12,7 @@ import time
 from dataclasses import replace
 from typing import Iterator
 
-from ..places import frames_of
+from ..frames import frames_of
 from ..protocol import Plan
 from . import Session, crashes
 
@@ -97,7 +97,7 @@ def recording(out: str | None, nan: bool) -> Iterator[None]:
         try:
             yield
         except SystemExit as leaving:
-            session.exiting(leaving.code, leaving.__context__, frames_of(leaving.__traceback__))
+            session.endings.exiting(leaving.code, leaving.__context__, frames_of(leaving.__traceback__))
             raise
         except Exception as error:
             # The traceback begins in this generator, which the `with` threw the error into.

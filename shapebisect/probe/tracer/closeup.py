@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
+from .nans import nan_incident, numbers_of
 from .recorder import Inspector, Recorder
-from .records import Op, Value, inputs_of, values_in
+from .records import Op, TracedValue, inputs_of, values_in
 from .tensors import tensors_in
-from .training import Training, Watcher, holds_nan, parameters_of
+from .training import Training, Watcher, parameters_of
+
+if TYPE_CHECKING:
+    from ..session import Session
 
 MOST_ELEMENTS, MOST_BYTES = 1 << 22, 1 << 29
 
@@ -25,13 +29,11 @@ class Trail:
 
 
 def _follow(tensor: Tensor, maker: Any, before: list[Trail]) -> Trail | None:
-    tensor = tensor.detach()
-    if not (tensor.is_floating_point() or tensor.is_complex()) or tensor.is_meta or tensor.is_sparse:
-        return None
+    numbers = numbers_of(tensor)
     try:
-        if tensor.isfinite().all():
+        if numbers is None or numbers.isfinite().all():
             return None
-        has_nan = bool(tensor.isnan().any())
+        has_nan = bool(numbers.isnan().any())
     except RuntimeError:  # a batched tensor cannot be asked
         return None
     infinity = next((trail.infinity for trail in before if trail.infinity is not None), None)
@@ -43,9 +45,10 @@ def _follow(tensor: Tensor, maker: Any, before: list[Trail]) -> Trail | None:
 class CloseUp(Inspector, Watcher):
     opens_layers = True
 
-    def __init__(self, recorder: Recorder, training: Training, seeks_nan: bool) -> None:
+    def __init__(self, recorder: Recorder, training: Training, session: Session, seeks_nan: bool) -> None:
         self.recorder, self.training, self._seeks_nan = recorder, training, seeks_nan
-        self._last_written: dict[int, Value] = {}
+        self._session = session
+        self._last_written: dict[int, TracedValue] = {}
         """By storage."""
         self.active = True
         self._bytes = 0
@@ -57,7 +60,7 @@ class CloseUp(Inspector, Watcher):
         self.active, self._bytes = active, 0
         self._incoming, self._leaf_trails, self._last_written = {}, {}, {}
 
-    def _keep(self, value: Value, tensor: Tensor) -> None:
+    def _keep(self, value: TracedValue, tensor: Tensor) -> None:
         if tensor.is_nested or tensor.numel() > MOST_ELEMENTS or self._bytes > MOST_BYTES:
             return
         value.kept = tensor.detach().clone()
@@ -74,7 +77,7 @@ class CloseUp(Inspector, Watcher):
                     self._keep(value, tensor)
                     value.trail = value.trail or _follow(tensor, value, [])
 
-    def _current_value(self, tensor: Tensor) -> Value:
+    def _current_value(self, tensor: Tensor) -> TracedValue:
         """A write through another view of its memory makes a new state of a tensor.
 
         Only the search for a NaN cuts the tensor from its history so: it runs one op alone, on these values.
@@ -101,7 +104,10 @@ class CloseUp(Inspector, Watcher):
     def hook_nodes(self, nodes: set[Any]) -> list[Any]:
         self._node_trails = {}
         working = [node for node in nodes if node.next_functions and self.active]
-        return [node.register_hook(functools.partial(self._node_ran, node)) for node in working]
+        return [
+            node.register_hook(functools.partial(self.recorder.guard, self._node_ran, node))
+            for node in working
+        ]
 
     def _node_ran(self, node: Any, outgoing: Any, incoming: Any) -> None:
         number = node._sequence_nr()
@@ -116,7 +122,7 @@ class CloseUp(Inspector, Watcher):
                 if hasattr(following, "variable") and trail.nan is not None:
                     self._leaf_trails.setdefault(id(following.variable), trail)
 
-    def origin(self, value: Value, in_gradient: bool) -> Trail:
+    def origin(self, value: TracedValue, in_gradient: bool) -> Trail:
         """The ops that made the NaN in a value or in its gradient; or the data that brought it in."""
         if not in_gradient:
             return value.trail or Trail()
@@ -133,9 +139,13 @@ class CloseUp(Inspector, Watcher):
         return op
 
     def before_step(self, optimizer: Any) -> None:
-        for parameter in parameters_of(optimizer) if self.active else ():
-            self._keep(self.recorder.tensors.value_of(parameter), parameter)
+        if self.active:
+            for parameter in parameters_of(optimizer):
+                self._keep(self.recorder.tensors.value_of(parameter), parameter)
 
     def after_step(self, optimizer: Any, op: Op) -> None:
-        if self.active and self.training.watches_nan and any(map(holds_nan, parameters_of(optimizer))):
-            self.training.session.stop("nan", "optimizer", "a weight is NaN", {"fault": op})
+        weights = map(numbers_of, parameters_of(optimizer))
+        if self.training.nans.is_wanted and any(it is not None and it.isnan().any() for it in weights):
+            incident = nan_incident("optimizer")
+            incident.fault = op
+            self._session.stop(incident)

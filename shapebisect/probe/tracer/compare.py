@@ -10,17 +10,25 @@ import contextlib
 import copy
 import functools
 import inspect
+import sys
 import warnings
-from typing import Any, Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
 import torch
 from torch import Tensor
 
+from ..frames import frames_above
+from ..incident import Incident
+from ..protocol import Comparisons
 from .recorder import Inspector, Recorder
 from .records import Op, values_in
 from .reference import Replay, as_it_is, exact, plain
+from .regions import is_autocasting
 from .tensors import tensors_in
 from .training import Watcher, parameters_of
+
+if TYPE_CHECKING:
+    from ..session import Session
 
 TIMES_THE_PLAIN_ERROR = 10
 SHARE_OF_SCALE = {torch.float64: 1e-6, torch.complex128: 1e-6, torch.float16: 0.05, torch.bfloat16: 0.1}
@@ -83,15 +91,17 @@ def error_of(actual: Tensor, same_dtype: Tensor, wide: Tensor, scale: float, sha
 @contextlib.contextmanager
 def _no_trace_left() -> Iterator[None]:
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices=devices), warnings.catch_warnings():
+    # A replay is a mode, and the guard has turned those off.
+    with torch.random.fork_rng(devices=devices), warnings.catch_warnings(), torch._C._EnableTorchFunction():
         warnings.simplefilter("ignore")
         yield
 
 
 class Comparison(Inspector, Watcher):
-    def __init__(self, recorder: Recorder, session: Any) -> None:
+    def __init__(self, recorder: Recorder, session: Session) -> None:
         self.recorder, self.session = recorder, session
         self.active = True
+        self.counts = Comparisons(compared=0, skipped=0)
         self._update: Any = None
 
     def before(self, call: Any, form: str, args: Any, kwargs: Any) -> Any:
@@ -135,9 +145,7 @@ class Comparison(Inspector, Watcher):
 
             def nudged(tensor: Tensor, sign: int = sign) -> Tensor:
                 wide = exact(tensor)
-                return (
-                    wide * (1 + sign * 4 * info.eps * torch.rand(wide.shape)) if _is_inexact(wide) else wide
-                )
+                return wide * (1 + sign * 4 * info.eps * torch.rand_like(wide)) if _is_inexact(wide) else wide
 
             if (
                 _distance(Replay(nudged).run(call, args, kwargs).outputs[0], right)
@@ -149,11 +157,13 @@ class Comparison(Inspector, Watcher):
     def after(self, op: Op, result: Any, noted: Any) -> None:
         outputs = tensors_in(result)
         if noted is None or len(outputs) != len(noted[2].outputs):
+            self.counts["skipped"] += any(map(_is_inexact, outputs))
             return
+        self.counts["compared"] += 1
         same, same_dtype, wide, gross, inputs = noted
         kept = list(zip(_tensor_inputs(op), inputs))
         floor = 0.01 * max((_scale(tensor) for tensor in inputs if _is_inexact(tensor)), default=0.0)
-        share = SHARE_OF_SCALE[torch.bfloat16] if torch._C._is_any_autocast_enabled() else 0.0
+        share = SHARE_OF_SCALE[torch.bfloat16] if is_autocasting() else 0.0
         for index, output in enumerate(outputs):
             right = wide.outputs[index]
             if not _is_inexact(output):
@@ -168,8 +178,8 @@ class Comparison(Inspector, Watcher):
                 and right.requires_grad
                 and (output._base is not None or not output.is_leaf)
             ):
-                replays = (same, same_dtype, wide)
-                output.register_hook(functools.partial(self._check_gradient, op, index, replays, kept, share))
+                given = (op, index, (same, same_dtype, wide), kept, share)
+                output.register_hook(functools.partial(self.recorder.guard, self._check_gradient, *given))
 
     def _check_gradient(
         self, op: Op, index: int, replays: Any, kept: Any, share: float, gradient: Any
@@ -208,6 +218,7 @@ class Comparison(Inspector, Watcher):
                 self._update = (before, _stepped(optimizer, plain), _stepped(optimizer, exact))
 
     def after_step(self, optimizer: Any, op: Op) -> None:
+        self.counts["skipped" if self._update is None else "compared"] += 1
         if self._update is None:
             return
         parameters = parameters_of(optimizer)
@@ -224,7 +235,10 @@ class Comparison(Inspector, Watcher):
             value.kept = content
         self.active = False
         message = f"a result differs from its float64 reference by {error:.3g}"
-        self.session.stop("mismatch", phase, message, {"fault": op, "error": error, "scale": scale})
+        incident = Incident.of("mismatch", "AssertionError", message, frames_above(sys._getframe()), phase)
+        incident.fault = op
+        incident.facts.update({"error": error, "scale": scale})
+        self.session.stop(incident)
 
 
 def _tensor_inputs(op: Op) -> list[Any]:
@@ -233,16 +247,16 @@ def _tensor_inputs(op: Op) -> list[Any]:
 
 def _stepped(optimizer: Any, convert: Any) -> list[Tensor]:
     """The parameters after one step of a plain copy of the optimizer."""
-    twin = copy.deepcopy(optimizer)
-    for group in twin.param_groups:
+    duplicate = copy.deepcopy(optimizer)
+    for group in duplicate.param_groups:
         group.update({key: False for key in ("fused", "foreach", "capturable") if key in group})
-    for original, parameter in zip(parameters_of(optimizer), parameters_of(twin)):
+    for original, parameter in zip(parameters_of(optimizer), parameters_of(duplicate)):
         parameter.grad = None
         parameter.data = convert(parameter.data)
         parameter.grad = None if original.grad is None else convert(original.grad)
-        state = twin.state.get(parameter, {})
+        state = duplicate.state.get(parameter, {})
         state.update({key: convert(it) for key, it in state.items() if isinstance(it, Tensor)})
     # Past the wrappers, so that the user's step hooks do not run for the copy.
     with torch.no_grad():
-        inspect.unwrap(type(twin).step)(twin)
-    return parameters_of(twin)
+        inspect.unwrap(type(duplicate).step)(duplicate)
+    return parameters_of(duplicate)

@@ -7,14 +7,19 @@ import enum
 import inspect
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from ..passive import attributes
 from ..places import LIBRARY, USER, Places
-from .records import Body, Construct, Named, Op, Opaque, Statement, Value, inputs_of, values_in
+from ..protocol import PlaceEntry
+from .records import Body, Construct, Named, Op, Opaque, Statement, TracedValue, inputs_of, values_in
 from .spelling import importable_name, package_of, spell, stored_names
+
+if TYPE_CHECKING:
+    from .loaders import Batch
 
 RECENT_STEPS, RECENT_OPS = 2, 1200
 MOST_ELEMENTS, MOST_BYTES = 1 << 22, 1 << 27
@@ -63,7 +68,7 @@ class Exporter:
         self.blobs: list[bytes] = []
         self.ops: list[dict[str, Any]] = []
         self.values: dict[int, dict[str, Any]] = {}
-        self.place_list: list[dict[str, Any]] = []
+        self.place_list: list[PlaceEntry] = []
         self.batches: list[dict[str, Any]] = []
         self._place_numbers: dict[tuple[int, int], int] = {}
         self._batch_numbers: dict[int, int] = {}
@@ -129,7 +134,7 @@ class Exporter:
                 value.name = value.name or (name if len(values) == 1 else f"{name}{index}")
 
     def _result(self, result: Any, maker: int) -> Any:
-        if isinstance(result, Value):
+        if isinstance(result, TracedValue):
             return {"ref": self.value(result)} if result.op == maker else None
         if isinstance(result, tuple):
             return {"tuple": [self._result(item, maker) for item in result]}
@@ -138,13 +143,13 @@ class Exporter:
         return None
 
     def _package(self, target: Any) -> str:
-        if isinstance(target, Value):
+        if isinstance(target, TracedValue):
             return self._package(target.built.target) if target.built else "torch"
         if isinstance(target, Construct):
             return self._package(target.callee)
         return "user" if self._definition(target) else package_of(target)
 
-    def value(self, value: Value) -> int:
+    def value(self, value: TracedValue) -> int:
         if value.id in self.values:
             return value.id
         thing = value.alive and value.alive()
@@ -172,7 +177,9 @@ class Exporter:
             entry["batch"] = self.batch(value.batch)
         if value.built is not None:
             self.op(value.built)
-            entry["hooks"] = [self.encode(hook) for hook in getattr(thing, "_backward_hooks", {}).values()]
+            entry["hooks"] = [
+                self.encode(hook) for hook in attributes(thing).get("_backward_hooks", {}).values()
+            ]
         if value.owner is not None and (value.owner[0].built is None or value.owner[0].id in self.values):
             entry["owner"] = [self.value(value.owner[0]), value.owner[1]]
         elif value.owner is not None:
@@ -180,7 +187,7 @@ class Exporter:
         entry["parts"] = [self.value(part) for part in value.parts]
         return value.id
 
-    def batch(self, batch: Any) -> int:
+    def batch(self, batch: Batch) -> int:
         if id(batch) not in self._batch_numbers:
             self._batch_numbers[id(batch)] = len(self.batches)
             loader = batch.loader
@@ -188,14 +195,16 @@ class Exporter:
                 {
                     "number": batch.number,
                     "indices": batch.indices,
-                    "stack": self.stack(loader.get("sites", ())),
-                    "item_stack": self.stack(loader.get("item_site", ())),
-                    **{key: loader.get(key) for key in ("length", "batch_size", "drop_last")},
+                    "stack": self.stack(loader.sites),
+                    "item_stack": self.stack(loader.item_site),
+                    "length": loader.length,
+                    "batch_size": loader.batch_size,
+                    "drop_last": loader.drop_last,
                 }
             )
         return self._batch_numbers[id(batch)]
 
-    def content(self, value: Value, tensor: Tensor, most: int = MOST_ELEMENTS) -> None:
+    def content(self, value: TracedValue, tensor: Tensor, most: int = MOST_ELEMENTS) -> None:
         """Add what a tensor holds: its range always, its bytes if there is room."""
         entry = self.values[self.value(value)]
         try:
@@ -216,7 +225,7 @@ class Exporter:
             pass
 
     def encode(self, thing: Any) -> Any:
-        if isinstance(thing, Value):
+        if isinstance(thing, TracedValue):
             return {"ref": self.value(thing)}
         if isinstance(thing, Named):
             return {"symbol": thing, "module": _module_of(thing)}
@@ -292,7 +301,7 @@ def _bare(dtype: Any) -> str:
     return str(dtype).replace("torch.", "")
 
 
-def _placement(layer: Value) -> dict[str, Any]:
+def _placement(layer: TracedValue) -> dict[str, Any]:
     dtype = {"dtype": layer.dtype} if layer.dtype is not torch.float32 else {}
     return {**dtype, **({"device": layer.device} if layer.device.type != "cpu" else {})}
 

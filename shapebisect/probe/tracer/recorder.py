@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
-import time
 from collections import deque
-from typing import Any, Callable, Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -16,9 +15,17 @@ from torch.autograd import _get_sequence_nr
 from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
-from .records import Op, Value
-from .regions import current_regions
-from .tensors import ATOMS, Tensors
+from ..places import Places
+from .guard import Guard
+from .pace import Pace
+from .records import Op, TracedValue
+from .regions import current_regions, kernel_choice
+from .settings import settings_in_force
+from .tensors import ATOMS, Tensors, items_of
+
+if TYPE_CHECKING:
+    from ..places import Site
+    from .records import Arguments, Call
 
 push_mode, pop_mode = torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack
 
@@ -26,11 +33,7 @@ is_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is
 
 LITERAL = 64
 """Data that enters torch in so few elements is kept, as it may be a constant of the program."""
-DEBUG = bool(os.environ.get("SHAPEBISECT_DEBUG"))
 WINDOW = 8192
-DOZE_AFTER_OPS = 40_000
-DOZE_ABOVE_OPS_PER_SECOND = 4000
-"""Recording an op takes about 25 µs, so above this rate it costs more than a tenth of the run."""
 
 ASSIGNMENTS = frozenset({"__setitem__", "__set__"})
 AUGMENTED = frozenset(name for name in dir(Tensor) if name[:3] == "__i" and f"__{name[3:]}" in dir(Tensor))
@@ -39,6 +42,8 @@ VERDICTS = frozenset({"allclose", "equal", "__bool__"})
 SIZE_READS = frozenset({"size", "__len__", "numel"})
 SOURCES = frozenset({"tensor", "as_tensor", "asarray", "from_numpy", "new_tensor"})
 BACKWARDS = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+_NO_TENSORS = ATOMS | {torch.Size, torch.layout, torch.utils.hooks.RemovableHandle}
+_NOTED_ANYWAY = EFFECTS | VERDICTS | SIZE_READS
 
 
 class Inspector:
@@ -46,7 +51,7 @@ class Inspector:
 
     opens_layers = False
 
-    def before(self, call: Callable[..., Any], form: str, args: Any, kwargs: Any) -> Any:
+    def before(self, call: Call, form: str, args: Any, kwargs: Any) -> Any:
         return None
 
     def after(self, op: Op, result: Any, noted: Any) -> None:
@@ -68,183 +73,220 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
 
 
 class Recorder:
-    def __init__(self, sites: Callable[[Any], Any], window: int | None) -> None:
+    def __init__(self, places: Places, window: int) -> None:
+        self.places = places
+        self.guard = Guard()
+        self.pace = Pace(self.guard)
         self.tensors = Tensors()
         self.ops: deque[Op] = deque(maxlen=window or WINDOW)
         self.mode = _Mode(self)
-        self.sites = sites
         self.ticks = 0
-        self.last_tick = 0
+        self.unrecorded_calls = 0
+        self.crash_tick = 0
         """Where an earlier run died too badly to be captured; this one is captured just before."""
-        self.on_last_tick: Callable[[], None] = lambda: None
-        self.on_size_read: Callable[[Tensor, Any], None] = lambda tensor, frame: None
-        self.recorded = 0
+        self.on_crash_tick: Callable[[], None] = lambda: None
+        self.on_size_read: Callable[[Tensor], None] = lambda tensor: None
         self.step = 1
         self.scope = 0
-        self.dozing = False
         self.inspector: Inspector | None = None
         self.verdict: Op | None = None
         """The last test of tensors that Python asked for, in case an `assert` then fails on it."""
-        self.special: dict[Any, Callable[[Any, Any, Any], Any]] = {}
+        self.special: dict[Call, Callable[[Call, Any, Any], Any]] = {}
         """Functions that are run by a handler of their own."""
-        self._started = time.monotonic()
+
+    @property
+    def progress(self) -> int:
+        return self.ticks + self.unrecorded_calls
 
     def is_on(self) -> bool:
         depth = _len_torch_function_stack()
         return bool(depth) and _get_function_stack_at(depth - 1) is self.mode
 
+    def is_recording(self) -> bool:
+        """Ask `is_compiling()` first, in the caller's own frame: Dynamo can trace that, and not this."""
+        return self.is_on() and _get_tracing_state() is None
+
     @contextlib.contextmanager
     def switched(self, on: bool) -> Iterator[None]:
         change = on != self.is_on()
         if change:
-            push_mode(self.mode) if on else pop_mode()
+            self.switch(on)
         try:
             yield
         finally:
             if change:
-                pop_mode() if on else push_mode(self.mode)
+                self.switch(not on)
+
+    def switch(self, on: bool) -> None:
+        if on:
+            push_mode(self.mode)
+        else:
+            pop_mode()
+
+    def sites(self) -> list[Site]:
+        return self.places.sites(sys._getframe(1))
 
     def tick(self) -> None:
         self.ticks += 1
-        if self.ticks == self.last_tick:
-            self.on_last_tick()
+        if self.ticks == self.crash_tick:
+            self.on_crash_tick()
 
-    def run(self, call: Any, form: str, target: Any, args: Any, kwargs: Any, shown: Any = None) -> Any:
+    def run_whole(
+        self, call: Call, form: str, target: Any, args: Any, kwargs: Any, shown: Arguments | None = None
+    ) -> Any:
+        """`run`, for a call that did not come through the mode, and so finds it on."""
+        pop_mode()
+        try:
+            return self.run(call, form, target, args, kwargs, shown)
+        finally:
+            push_mode(self.mode)
+
+    def run(
+        self, call: Call, form: str, target: Any, args: Any, kwargs: Any, shown: Arguments | None = None
+    ) -> Any:
         """Make one call with the mode off, and record it; `shown` is (args, kwargs) as a repro has them.
 
         A failure is read from this frame's variables, so the recorder holds no exception and no input.
         """
         self.tick()
-        inspector = self.inspector
-        noted = inspector.before(call, form, args, kwargs) if inspector else None
-        first = _get_sequence_nr()
+        noted = self.guard(self.inspector.before, call, form, args, kwargs) if self.inspector else None
+        first_node = _get_sequence_nr()
         try:
             result = call(*args, **kwargs)
         except Exception:
-            with contextlib.suppress(Exception):
-                args, kwargs = shown or (args, kwargs)
-                failed = self.begin(form, target, args, kwargs, sys._getframe(1))
-                self.ops.append(failed)
+            failed = self.guard(self.note_failure, form, target, shown or (args, kwargs))  # noqa: F841
+            settings = self.guard(settings_in_force)  # noqa: F841
             raise
-        if self.dozing:
-            return result
         name = getattr(call, "__name__", "") if form in ("torch", "call") else ""
-        try:
-            if form != "torch" or type(result) not in _UNINTERESTING or name in EFFECTS:
-                op = self._record(form, target, name, shown or (args, kwargs), result)
-                if op is not None:
-                    op.nodes = (first, _get_sequence_nr())
-                    if inspector:
-                        inspector.after(op, result, noted)
-            elif name in VERDICTS:
-                self.verdict = self.begin(form, target, args, kwargs, sys._getframe(1))
-                self.verdict.result = result
-            elif name in SIZE_READS or (name == "__get__" and type(result) is torch.Size):
-                self.on_size_read(args[0], sys._getframe(1))
-        except Exception:  # an op that cannot be recorded leaves an input; the user's run must not fail on it
-            if DEBUG:
-                raise
+        kind = type(result)
+        if form != "torch" or kind not in _NO_TENSORS or kind is torch.Size or name in _NOTED_ANYWAY:
+            self.guard(self._note, form, target, name, shown or (args, kwargs), result, first_node, noted)
         return result
 
-    def begin(self, form: str, target: Any, args: Any, kwargs: Any, frame: Any) -> Op:
+    def note_failure(self, form: str, target: Any, given: Arguments) -> Op:
+        op = self.begin(form, target, *given)
+        self.ops.append(op)
+        return op
+
+    def _note(
+        self, form: str, target: Any, name: str, given: Arguments, result: Any, first_node: int, noted: Any
+    ) -> None:
+        if form == "torch" and type(result) in _NO_TENSORS and name not in EFFECTS:
+            if self.pace.only_failures:
+                return
+            if name in VERDICTS:
+                self.verdict = self.begin(form, target, *given)
+                self.verdict.result = result
+            else:
+                self.on_size_read(given[0][0] if given[0] else next(iter(given[1].values())))
+            return
+        if self.pace.is_steady and not self._is_wanted(result):
+            return
+        op = self._record(form, target, name, given, result)
+        if op is not None:
+            op.nodes = (first_node, _get_sequence_nr())
+            if self.inspector:
+                self.inspector.after(op, result, noted)
+
+    def _is_wanted(self, result: object) -> bool:
+        frame = self.places.nearest_outside_torch(sys._getframe(4))
+        made = (result.shape, result.dtype) if type(result) is Tensor and not result.is_nested else None  # type: ignore[attr-defined]
+        self.pace.see((id(frame.f_code), frame.f_lasti, made, torch.is_grad_enabled()))
+        return not self.pace.only_failures
+
+    def begin(self, form: str, target: Any, args: Any, kwargs: Any, frame: FrameType | None = None) -> Op:
         freeze = self.tensors.freeze
         op = Op(
             next(self.tensors.numbers),
             form,
             target,
             [freeze(arg) for arg in args],
-            {key: freeze(arg) for key, arg in kwargs.items()} if kwargs else kwargs,
-            self.sites(frame),
+            {key: freeze(arg) for key, arg in kwargs.items()} if kwargs else {},
+            self.places.sites(frame or sys._getframe(1)),
         )
         op.regions, op.step = current_regions(), self.step
         if self.scope:
             op.scope = self.scope
         if form == "layer":
             op.training = target.alive().training
+            op.regions += kernel_choice(target.alive())
+        elif form == "torch":
+            op.regions += kernel_choice(target)
         return op
 
-    def _record(self, form: str, target: Any, name: str, call: Any, result: Any) -> Op | None:
-        args, kwargs = call
+    def _record(self, form: str, target: Any, name: str, given: Arguments, result: Any) -> Op | None:
+        args, kwargs = given
         subject = args[0] if args else next(iter(kwargs.values()), None)
-        in_place = (
-            name in ASSIGNMENTS
-            or name in AUGMENTED
-            or (name[-1:] == "_" and name[-2:] != "__")
-            or (
-                result is subject and (kwargs.get("inplace") or (form == "layer" and _works_in_place(target)))
-            )
-        )
-        if result is subject and form == "torch" and not in_place:  # such as contiguous() with nothing to do
-            return None
-        if name in SOURCES and not isinstance(args[-1] if args else None, Tensor):
+        in_place = name in ASSIGNMENTS or name in AUGMENTED or (name[-1:] == "_" and name[-2:] != "__")
+        if result is subject and not in_place:
+            in_place = bool(kwargs.get("inplace")) or (form == "layer" and _works_in_place(target))
+            if form == "torch" and not in_place:  # such as contiguous() with nothing to do
+                return None
+        if name in SOURCES and not (args and is_tensor(args[-1])):
             args, kwargs = (), {}
-        op = self.begin(form, target, args, kwargs, sys._getframe(2))
+        op = self.begin(form, target, args, kwargs)
         if not args and name in SOURCES:
             op.role = "source"
         changed = subject if in_place else kwargs.get("out")
-        if isinstance(changed, Tensor):
+        if is_tensor(changed):
             before = self.tensors.value_of(changed)
             op.writes = (before,)
-            if name != "__set__" or target.__self__.__name__ != "grad":
+            if name != "__set__" or target.__self__ is not Tensor.grad:
                 op.result = after = self.produce(op, changed)
                 after.storage, after.owner, after.batch = before.storage, before.owner, before.batch
         else:
             op.result = self.produce(op, result)
-            if op.role == "source" and op.result.kept is None and result.numel() <= LITERAL:
-                op.result.kept = result.detach().clone()
+            if op.role == "source" and _is_literal(result) and op.result.kept is None:
+                self.tensors.copies.keep(op.result, result)
             if changed is not None:
                 op.writes = self.tensors.freeze(changed)
             elif (
-                isinstance(subject, Tensor)
-                and isinstance(result, Tensor)
+                op.args
+                and is_tensor(subject)
+                and is_tensor(result)
                 and _aliases(target, name, subject, result)
             ):
-                op.result.storage = op.args[0].storage if op.args else op.result.storage
+                op.result.storage = op.args[0].storage
         self.ops.append(op)
-        self.recorded += 1
-        if not self.recorded % WINDOW:
+        self.pace.recorded += 1
+        if not self.pace.recorded % WINDOW:
             self.tensors.sweep()
         return op
 
     def produce(self, op: Op, result: Any) -> Any:
         """New values for what an op returned, in the same structure."""
-        if isinstance(result, Tensor):
+        kind = type(result)
+        if issubclass(kind, Tensor):
             value = self.tensors.fresh(result)
-        elif type(result) is PackedSequence:
-            value = Value(next(self.tensors.numbers))
+        elif kind is PackedSequence:
+            value = TracedValue(next(self.tensors.numbers))
             data = self.tensors.fresh(result.data)
             data.whole, data.owner, data.sites = value, (value, "data"), op.sites
             value.requires_grad, value.name = data.requires_grad, "packed"
-        elif isinstance(result, (tuple, list)):
-            return tuple([self.produce(op, item) for item in result])
-        elif isinstance(result, dict):
-            return {key: self.produce(op, item) for key, item in result.items()}
+        elif issubclass(kind, dict):
+            return {key: self.produce(op, item) for key, item in dict.items(result)}
+        elif issubclass(kind, (tuple, list)):
+            return tuple([self.produce(op, item) for item in items_of(result) or ()])
         else:
             return None
         value.op, value.sites = op.id, op.sites
         return value
 
-    def object_value(self, built: Op | None = None) -> Value:
-        value = Value(next(self.tensors.numbers))
+    def object_value(self, built: Op | None = None) -> TracedValue:
+        value = TracedValue(next(self.tensors.numbers))
         if built is not None:
             value.built, value.sites, value.op = built, built.sites, built.id
             built.role, built.result, built.regions, built.scope = "build", value, (), 0
         return value
 
-    def may_doze(self) -> bool:
-        """Whether the run is long, and its ops so small that recording them all would slow it."""
-        rate = self.recorded / (time.monotonic() - self._started)
-        return self.recorded > DOZE_AFTER_OPS and rate > DOZE_ABOVE_OPS_PER_SECOND
 
-    def doze(self, dozing: bool) -> None:
-        """While dozing, only an op that fails is recorded."""
-        if dozing and not self.dozing:
-            self.ops.clear()
-            self.tensors.known = {key: value for key, value in self.tensors.known.items() if value.owner}
-        self.dozing = dozing
+def is_tensor(thing: object) -> bool:
+    """Not `isinstance`, which asks an object for its `__class__`."""
+    return issubclass(type(thing), Tensor)
 
 
-_UNINTERESTING = ATOMS | {torch.Size, torch.layout, torch.utils.hooks.RemovableHandle}
+def _is_literal(result: Any) -> bool:
+    return type(result) is Tensor and not result.is_nested and result.numel() <= LITERAL
 
 
 def _aliases(target: Any, name: str, subject: Tensor, result: Tensor) -> bool:
@@ -252,5 +294,5 @@ def _aliases(target: Any, name: str, subject: Tensor, result: Tensor) -> bool:
     return result is subject or name == "detach" or (name == "__get__" and target.__self__ is Tensor.data)
 
 
-def _works_in_place(layer: Value) -> bool:
-    return bool(getattr(layer.alive(), "inplace", False))
+def _works_in_place(layer: TracedValue) -> bool:
+    return bool(vars(layer.alive()).get("inplace"))

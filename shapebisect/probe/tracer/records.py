@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
+
+if TYPE_CHECKING:
+    Call = Callable[..., Any]
+    Arguments = tuple[Sequence[Any], Mapping[str, Any]]
 
 
-class Value:
+class TracedValue:
     """One state of one tensor; or, without a shape, an object such as a layer or an optimizer."""
 
     shape: Any = None
@@ -95,8 +99,8 @@ class Opaque(str):
     """The type of something that no repro can spell."""
 
 
-def values_in(frozen: Any) -> list[Value]:
-    if isinstance(frozen, Value):
+def values_in(frozen: Any) -> list[TracedValue]:
+    if isinstance(frozen, TracedValue):
         return [frozen]
     if isinstance(frozen, dict):
         frozen = list(frozen.values())
@@ -111,7 +115,7 @@ def values_in(frozen: Any) -> list[Value]:
     return []
 
 
-def inputs_of(op: Op) -> list[Value]:
+def inputs_of(op: Op) -> list[TracedValue]:
     return values_in((op.target, op.args, op.kwargs))
 
 

@@ -26,12 +26,13 @@ def as_it_is(tensor: Tensor) -> Tensor:
 
 def plain(tensor: Tensor) -> Tensor:
     # Not contiguous(): it leaves alone a tensor whose strides are odd only where its size is 1.
-    return torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor)
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor)
 
 
 def exact(tensor: Tensor) -> Tensor:
     wide = torch.complex128 if tensor.is_complex() else torch.float64 if tensor.is_floating_point() else None
-    return torch.empty(tensor.shape, dtype=wide or tensor.dtype).copy_(tensor)
+    # Widened only once it is on the CPU, since MPS has no float64.
+    return plain(tensor).to(wide or tensor.dtype)
 
 
 class Replay(TorchFunctionMode):  # type: ignore[misc]

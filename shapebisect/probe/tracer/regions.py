@@ -1,49 +1,87 @@
-"""State that changes what ops do. The mode is not told of it, so it is polled."""
+"""Context managers that change what ops do. The mode is not told of them, so they are polled."""
 
 from __future__ import annotations
 
 import contextlib
-import re
-import sys
 from typing import Any, Iterator
 
 import torch
+from torch import nn
 from torch.autograd import forward_ad
 
-from .records import Construct, Named, Statement
+from .records import Construct, Named
 
 NO_GRAD = (Construct(Named("torch.no_grad")),)
 INFERENCE = (Construct(Named("torch.inference_mode")),)
 DUAL = (Construct(Named("torch.autograd.forward_ad.dual_level")),)
+SDPA_KERNEL = Named("torch.nn.attention.sdpa_kernel")
 
+_ATTENTION_KERNELS = {
+    "FLASH_ATTENTION": "flash_sdp_enabled",
+    "EFFICIENT_ATTENTION": "mem_efficient_sdp_enabled",
+    "MATH": "math_sdp_enabled",
+    "CUDNN_ATTENTION": "cudnn_sdp_enabled",
+}
+_ATTENDING_LAYERS = tuple(
+    it for name, it in vars(nn).items() if name.startswith(("Multihead", "Transformer"))
+)
+_attention = nn.functional.scaled_dot_product_attention
 _grad_enabled = torch.is_grad_enabled
 _any_autocast = torch._C._is_any_autocast_enabled
+
+
+def _can_autocast(device: str) -> bool:
+    try:
+        torch.is_autocast_enabled(device)
+    except (RuntimeError, TypeError):  # this release does not know the device, or takes none
+        return False
+    return True
+
+
+_AUTOCAST_DEVICES = [device for device in ("cpu", "cuda", "mps", "xpu") if _can_autocast(device)]
+_MPS_AUTOCASTS = "mps" in _AUTOCAST_DEVICES
+
+
+def is_autocasting() -> bool:
+    # "Any" leaves out MPS.
+    return bool(_any_autocast() or (_MPS_AUTOCASTS and torch.is_autocast_enabled("mps")))
 
 
 def current_regions() -> tuple[Construct, ...]:
     regions: tuple[Construct, ...] = DUAL if forward_ad._current_level >= 0 else ()
     if not _grad_enabled():
         regions += INFERENCE if torch.is_inference_mode_enabled() else NO_GRAD
-    if _any_autocast():
-        regions += tuple(
-            Construct(Named("torch.autocast"), device, dtype=dtype) for device, dtype in _autocasts()
-        )
+    if is_autocasting():
+        for device, dtype in _autocasts():
+            regions += (Construct(Named("torch.autocast"), device, dtype=dtype),)
     return regions
 
 
-def _autocasts() -> list[tuple[str, Any]]:
-    if hasattr(torch, "get_autocast_dtype"):
-        devices = [device for device in ("cpu", "cuda", "mps", "xpu") if _autocasting(device)]
-        return [(device, torch.get_autocast_dtype(device)) for device in devices]
-    on_cpu = [("cpu", torch.get_autocast_cpu_dtype())] * torch.is_autocast_cpu_enabled()
-    return [*on_cpu, *[("cuda", torch.get_autocast_gpu_dtype())] * torch.is_autocast_enabled()]
+def _autocasts() -> Iterator[tuple[str, Any]]:
+    for device in _AUTOCAST_DEVICES:
+        if torch.is_autocast_enabled(device):
+            yield device, torch.get_autocast_dtype(device)
+    if not _AUTOCAST_DEVICES and torch.is_autocast_cpu_enabled():
+        yield "cpu", torch.get_autocast_cpu_dtype()
+    if not _AUTOCAST_DEVICES and torch.is_autocast_enabled():
+        yield "cuda", torch.get_autocast_gpu_dtype()
 
 
-def _autocasting(device: str) -> bool:
-    try:
-        return bool(torch.is_autocast_enabled(device))
-    except RuntimeError:  # a device that this release cannot autocast on
-        return False
+def _attention_kernels() -> dict[str, bool]:
+    flags = vars(torch.backends.cuda)
+    return {kernel: flags[flag]() for kernel, flag in _ATTENTION_KERNELS.items() if flag in flags}
+
+
+def kernel_choice(callee: object) -> tuple[Construct, ...]:
+    """For an op that attends: the kernels that it may use, if some are ruled out."""
+    if callee is not _attention and type(callee) not in _ATTENDING_LAYERS:
+        return ()
+    kernels = _attention_kernels()
+    # cuDNN's is off by default in some releases.
+    if all(on or kernel == "CUDNN_ATTENTION" for kernel, on in kernels.items()):
+        return ()
+    allowed = [Named(f"torch.nn.attention.SDPBackend.{kernel}") for kernel, on in kernels.items() if on]
+    return (Construct(SDPA_KERNEL, allowed[0] if len(allowed) == 1 else allowed),)
 
 
 @contextlib.contextmanager
@@ -51,37 +89,7 @@ def reentered(regions: tuple[Construct, ...]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(torch.enable_grad())
         for region in regions:
-            if region is not DUAL[0]:
-                stack.enter_context(
-                    getattr(torch, region.callee.split(".")[1])(*region.args, **region.kwargs)
-                )
+            if region is not DUAL[0] and region.callee != SDPA_KERNEL:
+                manager = getattr(torch, region.callee.split(".")[1])
+                stack.enter_context(manager(*region.args, **region.kwargs))
         yield
-
-
-_SWITCHES = (
-    ("get_default_dtype", "set_default_dtype", torch.float32),
-    ("are_deterministic_algorithms_enabled", "use_deterministic_algorithms", False),
-    ("get_float32_matmul_precision", "set_float32_matmul_precision", "highest"),
-    ("is_anomaly_enabled", "autograd.set_detect_anomaly", False),
-    ("backends.mha.get_fastpath_enabled", "backends.mha.set_fastpath_enabled", True),
-    ("backends.cuda.math_sdp_enabled", "backends.cuda.enable_math_sdp", True),
-    ("backends.cuda.flash_sdp_enabled", "backends.cuda.enable_flash_sdp", True),
-    ("backends.cuda.mem_efficient_sdp_enabled", "backends.cuda.enable_mem_efficient_sdp", True),
-)
-
-
-def switches() -> list[Any]:
-    """The calls that would set torch's global switches as they stand now."""
-    calls: list[Any] = []
-    for getter, setter, default in _SWITCHES:
-        with contextlib.suppress(AttributeError, RuntimeError):
-            found: Any = torch
-            for part in getter.split("."):
-                found = getattr(found, part)
-            if found() != default:
-                calls.append(Construct(Named("torch." + setter), found()))
-    for name in ("torch._dynamo.config", "torch._inductor.config"):
-        with contextlib.suppress(Exception):
-            lines = sys.modules[name].codegen_config().splitlines()
-            calls += [Statement(line, name) for line in lines if re.fullmatch(r"[\w.]+ = [\w.]+", line)]
-    return calls

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .layers import is_default
+from .recipes import is_default
 from .records import Named, Op
 
 _BINARY = {

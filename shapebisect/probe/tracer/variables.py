@@ -10,15 +10,17 @@ import sys
 import weakref
 from collections import deque
 from types import FrameType, FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..places import USER, Places
-from .records import Construct, Named, Notes, Opaque, Value
+from ..passive import attributes
+from ..places import USER
+from .records import Construct, Named, Notes, Opaque, TracedValue
 
 if TYPE_CHECKING:
+    from ..places import Site
     from .export import Exporter
     from .layers import Layers
     from .recorder import Recorder
@@ -44,21 +46,27 @@ class ModuleCall:
         self.start, self.module, self.sites, self.args, self.kwargs = start, module, sites, args, kwargs
 
 
+class SizeRead(NamedTuple):
+    time: int
+    sites: list[Site]
+    value: TracedValue
+
+
 class Variables:
-    def __init__(self, recorder: Recorder, places: Places) -> None:
-        self.recorder, self.places = recorder, places
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder, self.places = recorder, recorder.places
         self.calls: deque[ModuleCall] = deque(maxlen=MOST_NOTED)
-        self.size_reads: deque[tuple[int, Any, Value]] = deque(maxlen=MOST_NOTED)
+        self.size_reads: deque[SizeRead] = deque(maxlen=MOST_NOTED)
         self.constructions = Notes()
 
-    def note_size_read(self, tensor: Tensor, frame: FrameType) -> None:
-        sites = self.recorder.sites(frame)[:1]
-        if sites and self.places[sites[0][0].co_filename] == USER:
-            tensors = self.recorder.tensors
-            self.size_reads.append((next(tensors.numbers), sites, tensors.value_of(tensor)))
+    def note_size_read(self, tensor: Tensor) -> None:
+        frame = self.places.nearest_outside_torch(sys._getframe(1))
+        if self.places[frame.f_code.co_filename] == USER:
+            tensors, sites = self.recorder.tensors, [(frame.f_code, frame.f_lasti)]
+            self.size_reads.append(SizeRead(next(tensors.numbers), sites, tensors.value_of(tensor)))
 
-    def note_call(self, module: Any, args: Any, kwargs: Any, frame: FrameType) -> ModuleCall:
-        start, sites = next(self.recorder.tensors.numbers), self.recorder.sites(frame)
+    def note_call(self, module: Any, args: Any, kwargs: Any, sites: list[Site]) -> ModuleCall:
+        start = next(self.recorder.tensors.numbers)
         call = ModuleCall(start, weakref.ref(module), sites, self.noted(args), self.noted(kwargs))
         self.calls.append(call)
         return call
@@ -124,20 +132,11 @@ class Variables:
     def _modules(self) -> dict[str, dict[str, Any]]:
         found = {}
         for module in list(sys.modules.values()):
-            names = _attributes(module)
+            names = attributes(module)
             file = names.get("__file__")
             if type(file) is str and "-packages" not in file and self.places[file] == USER:
                 found[self.places.relative(file)] = names
         return found
-
-
-def _attributes(thing: Any) -> dict[str, Any]:
-    if issubclass(type(thing), type):
-        return dict(type.__getattribute__(thing, "__dict__"))
-    try:
-        return dict(object.__getattribute__(thing, "__dict__"))
-    except AttributeError:
-        return {}
 
 
 def _first(names: Any) -> dict[str, Any]:
@@ -180,7 +179,7 @@ class _Writer:
             return {"dict": [[key, self.encode(item, depth)] for key, item in noted.items()]}
         if kind is weakref.ref:
             return self._reference(noted(), depth)
-        if kind is Value and noted.shape is None:
+        if kind is TracedValue and noted.shape is None:
             return {"opaque": "Tensor"}
         return self.out.encode(noted)
 
@@ -205,13 +204,13 @@ class _Writer:
 
     def _object(self, thing: Any, depth: int) -> dict[str, Any]:
         kind = thing if issubclass(type(thing), type) else type(thing)
-        file = _attributes(sys.modules.get(kind.__module__)).get("__file__")
+        file = attributes(sys.modules.get(kind.__module__)).get("__file__")
         is_users = self.variables.places[file] == USER if file else kind.__module__ == "__main__"
         entry: dict[str, Any] = {"kind": kind.__name__, "is_users": is_users}
-        own = _attributes(thing)
+        own = attributes(thing)
         held = {}
         if is_users:
-            held = {key: it for key, it in _attributes(kind).items() if type(it) in _NUMBERS}
+            held = {key: it for key, it in attributes(kind).items() if type(it) in _NUMBERS}
         if issubclass(type(thing), nn.Module):
             for table in _HELD_BY_A_MODULE:
                 held.update(own.get(table, {}))
