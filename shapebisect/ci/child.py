@@ -27,7 +27,7 @@ class Child:
     def __init__(self, name: str, out: Path, options: Sequence[str]) -> None:
         self.name = name
         self._started = time.monotonic()
-        self._folder = _claim_folder(out, name)
+        self._folder = claim_folder(out, name.rpartition(".")[0] or name)
         # Beside the folder for now: `reduce` writes only into an empty one.
         self._log = _log_of(self._folder)
         self._scratch = Path(tempfile.mkdtemp(prefix="shapebisect-"))
@@ -67,9 +67,9 @@ class Child:
         return replace(result, folder=relative(self._folder))
 
 
-def _claim_folder(out: Path, name: str) -> Path:
+def claim_folder(out: Path, name: str) -> Path:
     """A new folder, under a name that every file system and artifact store takes."""
-    stem = re.sub(r"[^\w-]+", "-", name.rpartition(".")[0] or name).strip("-")[-60:] or "notebook"
+    stem = re.sub(r"[^\w-]+", "-", name).strip("-")[-60:] or "notebook"
     for number in itertools.count(1):
         folder = out / (stem if number == 1 else f"{stem}-{number}")
         try:

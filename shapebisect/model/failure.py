@@ -35,6 +35,15 @@ class Place:
 
 
 @dataclass(frozen=True)
+class FailedTest:
+    id: str
+    """pytest's node id."""
+    file: str
+    call: str = ""
+    """A statement that runs it at the end of its file; nothing if it needs a fixture."""
+
+
+@dataclass(frozen=True)
 class Failure:
     kind: Kind
     phase: Phase
@@ -45,6 +54,7 @@ class Failure:
     stack: tuple[Place, ...] = ()
     """The user's frames, innermost first."""
     traceback: str = ""
+    test: FailedTest | None = None
 
     def shortened(self) -> "Failure":
         """A message can hold megabytes of data, and its traceback holds it again."""

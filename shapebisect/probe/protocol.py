@@ -131,6 +131,12 @@ class PlaceEntry(_Place, total=False):
     """The first line and column of the expression that was running, and its last."""
 
 
+class TestEntry(TypedDict):
+    id: str
+    file: str
+    call: str
+
+
 class _Failure(TypedDict):
     kind: str
     phase: str
@@ -142,6 +148,7 @@ class FailureEntry(_Failure, total=False):
     step: int | None
     stack: list[PlaceEntry]
     traceback: str
+    test: TestEntry | None
 
 
 class MissingEntry(TypedDict):

@@ -92,6 +92,7 @@ class Report(Struct):
     stats: Stats
     code: Annotated[str, Meta(description="That of the leading diagnosis.")] = ""
     trail: Trail | None = None
+    test: Annotated[str | None, Meta(description="Under pytest: the node id of the test.")] = None
 
 
 def schema() -> dict[str, Any]:
@@ -113,6 +114,7 @@ def report_json(found: report.Report, redact: Redact) -> Any:
         stats=Stats(stats.script_runs, stats.candidates, stats.seconds, stats.explaining),
         code=found.code,
         trail=Trail(_steps(trail.given, redact), _steps(trail.against, redact)) if trail else None,
+        test=redact(how.test.id) if how and how.test else None,
     )
     return msgspec.to_builtins(written)
 

@@ -7,14 +7,14 @@ import json
 import os
 import re
 from types import ModuleType
-from typing import TYPE_CHECKING, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from .. import capture_file
 from ..frames import hide_in_traceback, redirect_warnings
 from ..imports import when_imported
 from ..incident import Incident, Stop
 from ..places import Places
-from ..protocol import COMPARISONS_FILE, Plan
+from ..protocol import COMPARISONS_FILE, Plan, TestEntry
 from . import children, collector, crashes, randomness, writes
 from .captures import Captures
 from .endings import Endings
@@ -38,6 +38,11 @@ def start_child(plan_json: str) -> None:
     Session(Plan.from_json(plan_json), child=True).begin()
 
 
+def _add_pytest_hooks(config: Any) -> None:
+    """Not with `-p`, which xdist would hand on to workers that have no probe."""
+    config.default_plugins = (*config.default_plugins, f"{__name__}.pytest_hooks")
+
+
 class Session:
     def __init__(self, plan: Plan, child: bool = False) -> None:
         self.plan = plan
@@ -48,6 +53,8 @@ class Session:
         self.ended = False
         self.beats = 0
         """Progress that is no tensor op, such as the end of a cell."""
+        self.test: TestEntry | None = None
+        """The test that pytest is running."""
         self.captures = Captures(self)
         self.endings = Endings(self)
         self.watchdog = Watchdog(self)
@@ -62,6 +69,8 @@ class Session:
                 writes.start(self.plan.folder)
                 randomness.remember(self.plan.folder, self.plan.rerun is not None)
         when_imported("torch", self._trace)
+        if os.path.basename(self.plan.target) == "pytest" and not self.child:
+            when_imported("_pytest.config", _add_pytest_hooks)
         children.follow(self.plan, self._forked, lambda: not self.ended)
         on_formatting(self.endings.formatted)
         redirect_warnings()

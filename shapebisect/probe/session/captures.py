@@ -102,6 +102,7 @@ class Captures:
             roots=[places.cwd, *places.roots],
         )
         failure.setdefault("stack", places.user_stack([(it.f_code, at) for it, at in reversed(frames)]))
+        failure["test"] = session.test
         if error is not None:
             failure["traceback"] = "".join(
                 traceback.format_exception(type(error), error, error.__traceback__)

@@ -25,6 +25,9 @@ class SourceProject:
 
     @staticmethod
     def of(launch: Launch, capture: Capture) -> "SourceProject":
+        if test := capture.failure.test:
+            script = f"{capture.sources.get(test.file, '')}\n{test.call}\n"
+            return SourceProject(test.file, {**capture.sources, test.file: script}, (), launch.cwd)
         entry = capture.entry
         if launch.kind in ("notebook", "session"):
             entry = next(iter(capture.sources), "")

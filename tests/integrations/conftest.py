@@ -1,0 +1,1 @@
+from tests.behaviour.conftest import plain, project  # noqa: F401
