@@ -18,7 +18,7 @@ from shapebisect.model.job import Result
 from shapebisect.target.processes import Guarded
 
 # Without -P, a `typer.py` or `random.py` in the checkout would replace the tool's own import.
-_TOOL = [sys.executable, *(["-P"] if sys.version_info >= (3, 11) else []), "-m", "shapebisect"]
+TOOL = [sys.executable, *(["-P"] if sys.version_info >= (3, 11) else []), "-m", "shapebisect"]
 # Most files of a job pass, and a runner that warms up beside each costs a second `import torch`.
 _EXPECTING_A_PASS = {"SHAPEBISECT_WARM_LATE": "1"}
 
@@ -34,7 +34,7 @@ class Child:
         target = f"./{name}" if name.startswith("-") else name
         with self._log.open("ab") as log:
             self._guarded = Guarded(
-                [*_TOOL, "reduce", target, "--out", str(self._folder), *options],
+                [*TOOL, "reduce", target, "--out", str(self._folder), *options],
                 folder=self._scratch,
                 cwd=Path.cwd(),
                 env=_EXPECTING_A_PASS,

@@ -18,7 +18,7 @@ _GAP = TrailStep("⋮", "", None)
 
 def rows(trail: Trail, width: int) -> list[tuple[str, bool]]:
     """Each row, and whether it shows the slip. The second side runs backwards, to meet at the cross."""
-    given, against = _shortened(trail.given), _shortened(trail.against)[::-1]
+    given, against = shortened(trail.given), shortened(trail.against)[::-1]
     steps = [*given, *against]
     if not steps:
         return []
@@ -53,7 +53,7 @@ def rows(trail: Trail, width: int) -> list[tuple[str, bool]]:
 
 def mermaid(trail: Trail, redact: Callable[[str], str] = str) -> str:
     """A fenced diagram in which each side flows down to the conflict. Empty if the trail is."""
-    sides = {"given": _shortened(trail.given), "against": _shortened(trail.against)}
+    sides = {"given": shortened(trail.given), "against": shortened(trail.against)}
     lines = []
     for side, steps in sides.items():
         nodes = [f"{side}{number}" for number in range(len(steps))]
@@ -69,7 +69,7 @@ def mermaid(trail: Trail, redact: Callable[[str], str] = str) -> str:
     return fence("\n  ".join(["flowchart TD", *lines]), "mermaid")
 
 
-def _shortened(steps: Sequence[TrailStep]) -> list[TrailStep]:
+def shortened(steps: Sequence[TrailStep]) -> list[TrailStep]:
     """A long side keeps its origin, its end, and the slip with the step before it."""
     if len(steps) <= MOST_STEPS:
         return list(steps)

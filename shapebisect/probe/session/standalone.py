@@ -10,17 +10,19 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
-from typing import Iterator
+from typing import Any, Iterator
 
 from ..frames import frames_of
 from ..protocol import Plan
 from . import Session, crashes
 
 DEFAULT_FOLDER = "shapebisect-out"
+LIVE = "live"
+"""The kind of a plan that records a kernel until its extension is unloaded."""
 _session: Session | None = None
 
 
-def _plan(out: str | None, name: str, nan: bool) -> Plan:
+def plan_for(out: str | None, name: str, nan: bool) -> Plan:
     stem = re.sub(r"[^\w.-]", "_", name) or "run"
     rank = "-rank" + os.environ["RANK"] if os.environ.get("RANK", "").isdigit() else ""
     run_name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}{rank}-{os.getpid()}"
@@ -39,7 +41,7 @@ def _check_writable(folder: str) -> None:
         pass
 
 
-def _is_recorded_already() -> bool:
+def is_recorded_already() -> bool:
     """As when the tool runs a script that has a block of its own. It loads the probe under another name."""
     modules = map(sys.modules.get, ("_shapebisect_probe.session", Session.__module__))
     return any(getattr(module, "running", None) not in (None, _session) for module in modules)
@@ -61,7 +63,7 @@ def main(args: list[str]) -> None:
         parser.exit(
             2, "shapebisect: {}\n".format(f"there is no file {command[0]}" if command else "name a script")
         )
-    plan = _plan(given.out, command[0] if given.module else _stem(command[0]), not given.no_nan)
+    plan = plan_for(given.out, command[0] if given.module else _stem(command[0]), not given.no_nan)
     try:
         _check_writable(plan.folder)
     except OSError as error:
@@ -70,30 +72,39 @@ def main(args: list[str]) -> None:
 
 
 @contextlib.contextmanager
-def recording(out: str | None, nan: bool) -> Iterator[None]:
+def session_for(plan: Plan, shell: Any) -> Iterator[Session]:
+    """Record under this plan. A live kernel that was being recorded gets its own plan back afterwards."""
     global _session
-    if _is_recorded_already():
-        yield
-        return
     import torch  # noqa: F401  # so that the tracer exists before the block begins
 
+    with contextlib.ExitStack() as stack:
+        if _session is not None and not _session.ended:
+            if _session.plan.kind != LIVE:
+                raise RuntimeError("shapebisect.record() blocks cannot be nested")
+            stack.callback(_session.resume, _session.plan)
+        else:
+            # torch is patched once, and the patches do nothing while the mode is off.
+            _session = _session or Session(plan).begin()
+            stack.callback(crashes.ignore_crashes)
+            stack.callback(_session.pause)
+            if shell:
+                from ..notebook.cells import watch
+
+                stack.callback(watch(_session, shell))
+        _session.resume(plan)
+        yield _session
+
+
+@contextlib.contextmanager
+def recording(out: str | None, nan: bool) -> Iterator[None]:
+    if is_recorded_already():
+        yield
+        return
     script = getattr(sys.modules["__main__"], "__file__", None)
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    plan = replace(_plan(out, "notebook" if shell else _stem(script or ""), nan), target=script or "")
+    plan = replace(plan_for(out, "notebook" if shell else _stem(script or ""), nan), target=script or "")
     _check_writable(plan.folder)
-    if _session is None:  # torch is patched once, and the patches do nothing while the mode is off
-        _session = Session(plan).begin()
-    elif not _session.ended:
-        raise RuntimeError("shapebisect.record() blocks cannot be nested")
-    session = _session
-    session.resume(plan)
-    with contextlib.ExitStack() as stack:
-        stack.callback(crashes.ignore_crashes)
-        stack.callback(session.pause)
-        if shell:
-            from ..notebook.cells import watch
-
-            stack.callback(watch(session, shell))
+    with session_for(plan, shell) as session:
         try:
             yield
         except SystemExit as leaving:

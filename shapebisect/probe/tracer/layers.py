@@ -121,7 +121,7 @@ class Layers:
         """The module's value, if a call of it is recorded as one op."""
         value: TracedValue | None = self._values.get(module)
         if value is None or (value.parts and _has_moved(value)):
-            recipe = self.recipes.of(module)
+            recipe = self.recipes.recovered(module)
             value = self._register(module, recipe) if recipe and _is_plain_layer(module, recipe) else _OPEN
             self._values.put(module, value)
         if value is _OPEN or module._forward_hooks or module._forward_pre_hooks or module._compiled_call_impl:

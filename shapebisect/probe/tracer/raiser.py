@@ -5,6 +5,8 @@ from __future__ import annotations
 from types import FrameType
 from typing import TYPE_CHECKING
 
+from torch.nn import Module
+
 from ..frames import frames_of, is_ours
 from ..incident import Incident
 from ..places import line_of
@@ -85,12 +87,14 @@ class Search:
         return op
 
     def _unrecorded_layer(self) -> Op | None:
-        """The outermost of torch's own layers that was running with the mode off."""
+        """The outermost of torch's own layers that ran with the mode off, or before recording began."""
         for index, (frame, _) in enumerate(self.frames):
-            if frame.f_code.co_name != "call_module" or not is_ours(frame.f_code.co_filename):
+            code = frame.f_code
+            is_torchs = code is Module._wrapped_call_impl.__code__
+            if not is_torchs and (code.co_name != "call_module" or not is_ours(code.co_filename)):
                 continue
             given = frame.f_locals
-            layer = self.tracer.layers.closed(given["module"])
+            layer = self.tracer.layers.closed(given["self" if is_torchs else "module"])
             if layer is not None:
                 op = self.recorder.begin("layer", layer, given["args"], given["kwargs"])
                 op.sites = self.recorder.places.sites_among(self.frames[:index])

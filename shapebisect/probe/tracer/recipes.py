@@ -16,6 +16,7 @@ from ..places import USER
 from .patches import Patches
 from .recorder import Recorder, is_compiling
 from .records import Construct, Notes, Op, Opaque
+from .recovered import recover_arguments
 
 if TYPE_CHECKING:
     from .records import Call
@@ -78,6 +79,16 @@ class Recipes:
         recipe: Op | None = self._recipes.get(module)
         return recipe
 
+    def recovered(self, module: nn.Module) -> Op | None:
+        """Also for a layer that was built before recording began, or unpickled. That has no line."""
+        if self.of(module) is None and not issubclass(type(module), CONTAINERS):
+            arguments = recover_arguments(module)
+            if arguments is not None:
+                recipe = self.recorder.begin("call", type(module), *arguments)
+                recipe.sites = []
+                self._recipes.put(module, recipe)
+        return self.of(module)
+
     def note(self, module: nn.Module, base_constructor: FrameType) -> None:
         kind = type(module)
         file = attributes(sys.modules.get(kind.__module__)).get("__file__")
@@ -99,7 +110,7 @@ class Recipes:
         return copying
 
     def _freeze(self, module: nn.Module) -> Construct | Opaque:
-        recipe = self.of(module)
+        recipe = self.recovered(module)
         if recipe is not None:
             return Construct(recipe.target, *recipe.args, **recipe.kwargs)
         if type(module) is nn.Sequential:
