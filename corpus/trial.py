@@ -100,6 +100,8 @@ def run_healthy(script: Path, setup: Setup = _DEFAULT, *, keep: Path | None = No
                 _keep(keep / script.stem, f"{check}.txt", tool)
             if tool.code != DID_NOT_FAIL:
                 faults[check] = tool.ending
+            elif suspicion := re.search(r"shapebisect: ignore\[(.*)\]", tool.out):
+                faults[check] = f"it suspects {suspicion[1]}"
             else:
                 faults[check] = "" if _weights(tool) == _weights(alone) else "it ends with other weights"
         return Verdict(tool, faults)

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from shapebisect import pipeline
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
-from shapebisect.probe.protocol import Plan
+from shapebisect.probe.protocol import SURVEY_FILE, Plan
 from shapebisect.report.folder import ResultFolder
 from shapebisect.target.capture_file import read_capture
 from shapebisect.target.environment import start_environment
@@ -50,6 +50,7 @@ class Lab:
             load("session.script").main([{str(out / "plan.json")!r}])
         """
         outcome = self.run(textwrap.dedent(start))
+        self.survey_file = out / SURVEY_FILE
         captures = sorted(out.glob("*.capture"))
         assert captures or outcome.status == "passed", outcome
         capture = read_capture(captures[0]) if captures else None
@@ -81,6 +82,9 @@ class ForkRecorder:
     def run(self, rerun=None):
         self.runs += 1
         return self.lab.record(**self.settings, rerun=rerun)
+
+    def survey(self):
+        return read_capture(self.lab.survey_file) if self.lab.survey_file.exists() else None
 
     def wind_down(self):
         """A fork leaves nothing behind."""

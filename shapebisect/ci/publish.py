@@ -58,6 +58,10 @@ class Publisher:
         self.say(_entry(result))
         if self._on_github and result.verdict in ("failed", "error"):
             self._annotate(result)
+        for suspicion in result.other_suspicions():
+            self.say(one_line(f"  suspicion at {suspicion.place} [{suspicion.code}]: {suspicion.why}"))
+            if self._on_github:
+                self._annotate_at(suspicion.place, "warning", f"Suspicion: {suspicion.code}", suspicion.why)
 
     def close(self) -> None:
         table = Table("File", "Result", "Time", "Failure", box=box.SIMPLE_HEAD, show_edge=False)
@@ -75,12 +79,15 @@ class Publisher:
 
     def _annotate(self, result: Result) -> None:
         place = result.lines[0].place if result.lines else Place(result.name, 1)
-        file = relative(Path(place.file).absolute(), Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve())
         # A step shows only so many of each level.
         level = ("error", "warning", "notice")[min(self._annotated // github.SHOWN_PER_LEVEL, 2)]
         self._annotated += 1
         title = f"{result.name} {'failed' if result.verdict == 'failed' else 'could not run'}"
-        self._print(github.annotation(level, file, file_line(place), title, "\n".join(result.account())))
+        self._annotate_at(place, level, title, "\n".join(result.account()))
+
+    def _annotate_at(self, place: Place, level: str, title: str, message: str) -> None:
+        file = relative(Path(place.file).absolute(), Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve())
+        self._print(github.annotation(level, file, file_line(place), title, message))
 
     def _write_files(self) -> None:
         for path, write in ((self._junit, self._write_junit), (self._summary_file, self._write_summary)):

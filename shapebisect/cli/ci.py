@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from shapebisect.cli.checks import FailOn, FailOnWarning
+
 
 def ci(
     paths: Annotated[
@@ -36,6 +38,8 @@ def ci(
         typer.Option(metavar="DIR", help="Gets a folder for each failure. Default: shapebisect-out."),
     ] = None,
     junit: Annotated[str | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    fail_on: FailOn = None,
+    fail_on_warning: FailOnWarning = None,
 ) -> None:
     """Run notebooks as a CI job, and reduce those that fail. Exits 1 if any did."""
     from shapebisect.ci.job import run_job
@@ -51,5 +55,7 @@ def ci(
         "python": python,
         "out": out,
         "junit": junit,
+        "fail-on": fail_on,
+        "fail-on-warning": fail_on_warning,
     }
     raise typer.Exit(run_job(read_settings(flags)))

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from shapebisect.cli.checks import FailOn, FailOnWarning
 from shapebisect.cli.say import say
 from shapebisect.cli.signals import interrupt_once
 from shapebisect.model.errors import ExitCode, UserError
@@ -49,6 +50,8 @@ def reduce(
     own: Annotated[
         list[str] | None, Option(metavar="PACKAGE", help="Count an installed package as yours.")
     ] = None,
+    fail_on: FailOn = None,
+    fail_on_warning: FailOnWarning = None,
 ) -> None:
     """Run a failing program, and write a verified minimal repro with an explanation."""
     if steps is not None and not compare:
@@ -59,6 +62,7 @@ def reduce(
     from rich.console import Console
 
     from shapebisect import pipeline
+    from shapebisect.ci.settings import read_checks
     from shapebisect.cli.progress import Progress
     from shapebisect.report import terminal
     from shapebisect.report.folder import ResultFolder
@@ -77,6 +81,7 @@ def reduce(
         compare_steps=(steps or DEFAULT_STEPS) if compare else 0,
         source=source,
         own=tuple(own or ()),
+        checks=read_checks({"fail-on": fail_on, "fail-on-warning": fail_on_warning}),
     )
     folder, progress = ResultFolder(out, script if module else Path(script).stem), Progress()
     try:

@@ -101,6 +101,11 @@ class Case:
         return self.failure.error == "AssertionError" and self.raised_in_users_code
 
     @property
+    def is_warning(self) -> bool:
+        """One that a filter has made an error."""
+        return self.failure.error.endswith("Warning")
+
+    @property
     def owner(self) -> str:
         """Whose code the failing op runs."""
         return self.fault.package if self.fault else self.traceback.last_package or "unclear"

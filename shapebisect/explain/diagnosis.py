@@ -43,19 +43,11 @@ class Diagnosis:
 Finder = Callable[[Case], Iterator[Diagnosis]]
 
 
-@dataclass(frozen=True)
-class Cause:
-    """A kind of failure. Its finder's docstring is its documentation, and holds the programs that test it."""
+class Documented:
+    """Its finder's docstring is its documentation, and holds the programs that test it."""
 
     code: str
-    find: Finder
-    fallback: bool = False
-    """It is asked only when no other cause has a diagnosis."""
-    last_resort: bool = False
-    """It is asked only when no fallback has one either."""
-
-    def diagnose(self, case: Case) -> Iterator[Diagnosis]:
-        return (replace(diagnosis, code=self.code) for diagnosis in self.find(case))
+    find: Callable[..., object]
 
     @property
     def summary(self) -> str:
@@ -72,6 +64,21 @@ class Cause:
     def _sections(self) -> list[str]:
         parts = re.split(r"^(?:Example|Silent on):\n", inspect.getdoc(self.find) or "", flags=re.M)
         return [textwrap.dedent(part).strip() for part in (*parts, "", "")]
+
+
+@dataclass(frozen=True)
+class Cause(Documented):
+    """A kind of failure."""
+
+    code: str
+    find: Finder
+    fallback: bool = False
+    """It is asked only when no other cause has a diagnosis."""
+    last_resort: bool = False
+    """It is asked only when no fallback has one either."""
+
+    def diagnose(self, case: Case) -> Iterator[Diagnosis]:
+        return (replace(diagnosis, code=self.code) for diagnosis in self.find(case))
 
 
 _CAUSES: dict[str, Cause] = {}

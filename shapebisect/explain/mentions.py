@@ -36,6 +36,7 @@ def where_it_fails(case: Case) -> Mention:
     else:
         given = ", ".join(f"{case.name(value, '')} {value.shape}".strip() for value in case.operands[:4])
         does = {"signal": "dies", "hang": "is stuck"}.get(failure.kind, "raises")
+        does = "warns" if case.is_warning else does
         why = f"{op} {does}, given {given}" if given else f"{op} {does} here"
     return Mention(fault.place, why)
 

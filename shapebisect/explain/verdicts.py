@@ -23,7 +23,9 @@ def on_rejected_input(case: Case) -> Blame | None:
     if any(it.sparse or it.dtype.startswith("q") for it in case.operands) and not symptoms.is_about_sizes:
         return Blame("unclear", "the op may have no support for this kind of tensor")
     what = case.called(fault) if fault is not None else case.owners_name
-    rejects = Blame("user", f"{what} rejects what your code gives it")
+    rejects = Blame(
+        "user", f"{what} {'warns about' if case.is_warning else 'rejects'} what your code gives it"
+    )
     if case.traceback.ends_in_a_check and not case.raised_in_users_code:
         return rejects
     if (

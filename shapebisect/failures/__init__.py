@@ -9,12 +9,16 @@ from shapebisect.failures.kind import Kind
 from shapebisect.failures.mismatch import Mismatch
 from shapebisect.failures.nan import NaN
 from shapebisect.failures.out_of_memory import OutOfMemory
+from shapebisect.failures.own_check import FailedOwnCheck
+from shapebisect.failures.suspected import Suspected
+from shapebisect.failures.warned import Warned
 from shapebisect.model.capture import Capture
 from shapebisect.model.failure import Failure
 
 __all__ = ["KINDS", "Kind", "kind_of"]
 
 KINDS: list[type[Kind]] = [
+    Suspected,
     Crash,
     Hang,
     NaN,
@@ -22,6 +26,8 @@ KINDS: list[type[Kind]] = [
     Mismatch,
     OutOfMemory,
     FailedImport,
+    Warned,
+    FailedOwnCheck,
     Raised,
 ]
 """The first that claims a failure has it."""

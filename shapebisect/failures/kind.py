@@ -11,6 +11,7 @@ from shapebisect.model.failure import gist
 from shapebisect.model.graph import Graph
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.model.reasons import Reason
+from shapebisect.model.suspicion import Suspicion
 from shapebisect.probe.protocol import Rerun
 
 WIDE_WINDOW = 200_000
@@ -96,6 +97,10 @@ class Kind(ABC):
     def recurs_in(self, again: Capture) -> bool:
         """Whether a second run of the script failed as the first did."""
         return again.failure.kind == self.failure.kind
+
+    def own_explanation(self) -> list[Suspicion]:
+        """The suspicions that explain it, if it is they and no diagnosis that do."""
+        return []
 
     def why_no_repro(self) -> Reason | None:
         """Set if there is no point in looking for one."""

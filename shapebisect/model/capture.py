@@ -7,6 +7,8 @@ from typing import Any
 
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op
+from shapebisect.model.survey import Survey
+from shapebisect.model.suspicion import Suspicion
 from shapebisect.model.value import Batch, Shape
 from shapebisect.model.variables import Variables
 
@@ -60,6 +62,7 @@ class Trace:
     recorded: int = 0
     dozed: bool = False
     overflowed: bool = False
+    survey: Survey = field(default_factory=Survey)
     variables: Variables = field(default_factory=Variables)
 
     @property
@@ -87,3 +90,5 @@ class Capture:
     torch: Mapping[str, Any] | None = None
     environment: Mapping[str, Any] | None = None
     time: float = 0.0
+    suspicions: tuple[Suspicion, ...] = ()
+    """They come of the run's survey, and are in no capture file."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from shapebisect.model.argument import Arg, Call, Ref, Symbol, refs
-from shapebisect.model.graph import MAIN_GUARD, Form, Graph, Op
+from shapebisect.model.graph import MAIN_GUARD, WARNING_FILTER, Form, Graph, Op
 from shapebisect.model.value import RANDN, Value, is_inexact
 
 DEVICES = ("cuda", "mps", "xpu")
@@ -86,9 +86,16 @@ def unwrapped(graph: Graph, call: Op) -> Graph | None:
     return opened.rewired(sources)
 
 
+def is_warning_filter(switch: Arg) -> bool:
+    """It only makes a warning raise, so to pass without it shows nothing."""
+    return isinstance(switch, Call) and switch.callee == WARNING_FILTER
+
+
 def regions_of(graph: Graph) -> list[Arg]:
     found = [*graph.switches, *(region for op in graph.ops for region in op.regions)]
-    return list(dict.fromkeys(region for region in found if region != MAIN_GUARD))
+    return list(
+        dict.fromkeys(region for region in found if region != MAIN_GUARD and not is_warning_filter(region))
+    )
 
 
 def without_region(graph: Graph, region: Arg) -> Graph:

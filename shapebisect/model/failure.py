@@ -9,7 +9,7 @@ from shapebisect.model.outcome import Outcome
 LONGEST_MESSAGE, LONGEST_GIST = 20_000, 1000
 """No more of a message is kept or compared."""
 
-Kind = Literal["exception", "signal", "hang", "nan", "mismatch"]
+Kind = Literal["exception", "signal", "hang", "nan", "mismatch", "suspicion"]
 Phase = Literal["forward", "backward", "optimizer", "compile", "data", "python"]
 
 

@@ -17,6 +17,7 @@ Role = Literal[
 Keywords = tuple[tuple[str, Arg], ...]
 _CHANGE_STATE = ("backward", "step", "zero_grad", "wrapped")
 MAIN_GUARD = Symbol('__name__ == "__main__"', "")
+WARNING_FILTER = Symbol("warnings.filterwarnings", "warnings")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Op:
     id: int
     form: Form
     name: str = ""
-    """The method, operator or attribute; a call has a `callee` instead."""
+    """The method, operator or attribute; a call has a `callee` instead. An assert may have a template."""
     callee: Arg = None
     args: tuple[Arg, ...] = ()
     kwargs: Keywords = ()

@@ -34,6 +34,7 @@ class Result:
     output: str = ""
     """The end of what the run printed."""
     trail: Trail | None = None
+    suspicions: tuple[Line, ...] = ()
 
     def line_names(self) -> list[str]:
         """Each line to look at. A cell's number alone means a cell of this notebook."""
@@ -41,6 +42,10 @@ class Result:
             f"{place.file} {place}" if place.cell and place.file != self.name else str(place)
             for place in (line.place for line in self.lines)
         ]
+
+    def other_suspicions(self) -> list[Line]:
+        """Those that are not already the failure's explanation."""
+        return [line for line in self.suspicions if line not in self.lines]
 
     def account(self) -> list[str]:
         """The failure, the lines to look at and the explanation, a line each."""

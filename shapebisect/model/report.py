@@ -68,6 +68,8 @@ class Report:
     lines: tuple[Line, ...] = ()
     proposals: tuple[Line, ...] = ()
     """Every line for which there is an edit, best first. A line with several edits comes several times."""
+    suspicions: tuple[Line, ...] = ()
+    """What looks wrong in the run, whether or not it has to do with a failure."""
     trail: Trail | None = None
     findings: tuple[str, ...] = ()
     op: str = ""

@@ -17,6 +17,7 @@ from shapebisect.pipeline.privacy import without_secrets
 from shapebisect.pipeline.proof import fall_back, native_backtrace, proving
 from shapebisect.pipeline.runs import first_failure
 from shapebisect.pipeline.search import search
+from shapebisect.pipeline.suspecting import suspected
 from shapebisect.pipeline.tools import Tools, check_room, open_tools
 from shapebisect.reduce.trials import Budget, Trials
 from shapebisect.report.folder import ResultFolder
@@ -57,6 +58,11 @@ def reduce(
 def _report(job: Job, capture: Capture | None) -> Report:
     with job.trials.budget.paused():  # the script's own run is not ours to cut short
         found = Found(capture) if capture else first_failure(job)
+        found, suspicions = suspected(job, found)
+    return replace(_report_on(job, found), suspicions=suspicions)
+
+
+def _report_on(job: Job, found: Found | None) -> Report:
     if found is None:
         reason = worded(Passed(job.tools.recorder.runs, job.options.compare_steps))
         if job.launch.shown_error:

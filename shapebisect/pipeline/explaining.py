@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from shapebisect.explain import Case, explained
+from shapebisect.explain.suspicions.explanation import explained_by
 from shapebisect.facts.definitions import definitions_in
+from shapebisect.failures import kind_of
 from shapebisect.model.defects import contained
 from shapebisect.model.report import Report
 from shapebisect.pipeline.job import Found, Job
@@ -26,7 +28,10 @@ def explain(job: Job, found: Found, trials: Trials | None) -> Report:
     case = Case(found.capture, repro.graph, repro.lines) if repro else Case(found.capture)
     project = None if job.launch.kind == "capture" else job.launch.cwd
     with contained("explaining"):
-        report = explained(report, replace(case, project=project), trials)
+        if suspicions := kind_of(found.capture).own_explanation():
+            report = explained_by(suspicions, report, case, trials)
+        else:
+            report = explained(report, replace(case, project=project), trials)
     return replace(report, findings=(*report.findings, *map(worded, found.remarks)))
 
 

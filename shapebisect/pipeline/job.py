@@ -12,6 +12,7 @@ from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
 from shapebisect.model.reasons import Reason
 from shapebisect.model.report import Variant
+from shapebisect.model.suspicion import Checks
 from shapebisect.pipeline.tools import Tools
 from shapebisect.reduce.trials import Trials
 from shapebisect.render.script import render
@@ -28,10 +29,17 @@ class Options:
     compare_steps: int = 0
     source: bool = False
     own: tuple[str, ...] = ()
+    checks: Checks = field(default_factory=Checks)
 
     @property
     def for_the_probe(self) -> dict[str, Any]:
-        return {"nan": self.nan, "timeout": self.timeout, "compare": self.compare_steps, "own": self.own}
+        return {
+            "nan": self.nan,
+            "timeout": self.timeout,
+            "compare": self.compare_steps,
+            "own": self.own,
+            "fail_on_warning": self.checks.fail_on_warning,
+        }
 
 
 class Observer(Protocol):

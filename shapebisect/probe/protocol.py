@@ -24,6 +24,13 @@ MAGIC = b"shapebisect capture\n"
 FORMAT = 1
 WRITES_FILE = "writes.json"
 COMPARISONS_FILE = "comparisons.json"
+SURVEY_FILE = "survey"
+"""Laid out as a capture, with a trace of the first step and of those unlike all before."""
+
+
+def warning_filter(pattern: str) -> str:
+    """Python matches a filter at the start of a warning's message. This one matches anywhere in it."""
+    return f"(?s).*(?:{pattern})"
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ class Plan:
     timeout: float | None = None
     compare: int = 0
     """For how many steps each op is checked against a reference."""
+    fail_on_warning: list[str] = field(default_factory=list)
+    """A warning whose message matches one of these patterns is raised."""
     rerun: Rerun | None = None
     run_name: str = ""
     """Set when no tool is waiting: what the names of this run's captures begin with."""

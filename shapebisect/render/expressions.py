@@ -67,6 +67,8 @@ class Speller:
                 return f"{first}[{self._subscript(op.args[1])}]"
             case "setitem":
                 return f"{first}[{self._subscript(op.args[1])}] = {rest[1]}"
+        if "{0}" in op.name:
+            return "assert " + op.name.format(first, *rest)
         return "assert " + ", ".join([f"{op.name} {first}".strip(), *rest])
 
     def _operand(self, text: str) -> str:

@@ -93,6 +93,7 @@ class Report(Struct):
     code: Annotated[str, Meta(description="That of the leading diagnosis.")] = ""
     trail: Trail | None = None
     test: Annotated[str | None, Meta(description="Under pytest: the node id of the test.")] = None
+    suspicions: Annotated[list[Line], Meta(description="What looks wrong, though it raises nothing.")] = []
 
 
 def schema() -> dict[str, Any]:
@@ -115,6 +116,7 @@ def report_json(found: report.Report, redact: Redact) -> Any:
         code=found.code,
         trail=Trail(_steps(trail.given, redact), _steps(trail.against, redact)) if trail else None,
         test=redact(how.test.id) if how and how.test else None,
+        suspicions=[_line(line, redact) for line in found.suspicions],
     )
     return msgspec.to_builtins(written)
 

@@ -42,6 +42,7 @@ def step_summary(results: Sequence[Result], room: int = SUMMARY_BYTES) -> str:
         return ""
     rows = _fitting([_row(result) for result in ordered], room // 2)
     wanted = [_section(result) for result in ordered if result.verdict in ("failed", "error")]
+    wanted += [_suspicions(result) for result in ordered if result.other_suspicions()]
     sections = _fitting(wanted, room - len("".join(rows).encode()))
     whole = len(rows) == len(ordered) and len(sections) == len(wanted)
     return "".join([head, *rows, *sections, "" if whole else f"\n{_OMITTED}\n"])
@@ -80,6 +81,14 @@ def _section(result: Result) -> str:
     if result.folder:
         blocks.append(f"Files: {inline(result.folder)}")
     return "".join(f"\n{block}\n" for block in blocks if block)
+
+
+def _suspicions(result: Result) -> str:
+    items = "".join(
+        f"- **{inline(str(line.place))}** ({inline(line.code)}): {_prose(line.why)}\n"
+        for line in result.other_suspicions()
+    )
+    return f"\n### Suspicions in {inline(result.name)}\n\n{items}"
 
 
 def _prose(sentence: str) -> str:

@@ -134,6 +134,7 @@ class _Draft:
             "hang": "hangs",
             "nan": "produces NaN",
             "mismatch": "gives a result that disagrees with its reference",
+            "suspicion": "raises nothing, but does something that looks wrong",
         }[failure.kind]
         where = " under `torch.compile`" if self.report.compiled else ""
         return f"{subject[0].upper()}{subject[1:]} {verb}{where}."

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rich.console import Console
@@ -14,7 +14,7 @@ from shapebisect.model.report import Blame, Line, Report
 from shapebisect.report import diffs, trail
 from shapebisect.report.markdown import one_line, printable
 
-MOST_REPRO_LINES, LONGEST_MESSAGE = 40, 200
+MOST_REPRO_LINES, LONGEST_MESSAGE, MOST_SUSPICIONS = 40, 200, 8
 MOST_REPRO_LINES_AFTER_AN_ANSWER = 12
 """A longer repro would push the answer off the screen."""
 
@@ -30,6 +30,7 @@ def show(console: Console, report: Report, folder: Path, names: Sequence[str], a
     screen = Screen(console)
     if report.failure is None:
         screen.say(f"No failure. {report.reason}", "bold green")
+        _suspicions(screen, report)
         return
     screen.paragraph(_title(report.failure), "bold red")
     if report.blame.is_library or not report.lines:
@@ -41,6 +42,7 @@ def show(console: Console, report: Report, folder: Path, names: Sequence[str], a
         _verdict_and_findings(screen, report)
         _lines(screen, "Also look at:", report.lines[1:])
         _repro(screen, report, MOST_REPRO_LINES_AFTER_AN_ANSWER)
+    _suspicions(screen, report)
     screen.paragraph(_summary(report), "dim")
     screen.row(one_line(f"Wrote {folder}/{{{', '.join(names)}}}"))
     for line in advice:
@@ -128,6 +130,24 @@ def _lines(screen: Screen, heading: str, lines: Sequence[Line]) -> None:
         screen.line(line)
 
 
+def _suspicions(screen: Screen, report: Report) -> None:
+    """Those that are not already the failure's explanation."""
+    lines = [line for line in report.suspicions if line not in report.lines]
+    if not lines:
+        return
+    count = "One thing looks" if len(lines) == 1 else f"{len(lines)} things look"
+    screen.paragraph(f"{count} wrong besides:" if report.failure else f"{count} wrong:", "bold yellow")
+    for line in lines[:MOST_SUSPICIONS]:
+        screen.row()
+        screen.line(replace(line, why=f"[{line.code}] {line.why}"))
+    if len(lines) > MOST_SUSPICIONS:
+        screen.paragraph(f"The other {len(lines) - MOST_SUSPICIONS} are in report.json.")
+    screen.row()
+    if report.failure is None:
+        screen.say(f"To reduce one: --fail-on {lines[0].code}", "dim")
+    screen.row(f"If it is meant, end its line with: # shapebisect: ignore[{lines[0].code}]", "dim")
+
+
 def _repro(screen: Screen, report: Report, most_lines: int) -> None:
     if report.repro is None:
         if report.reason:
@@ -153,6 +173,8 @@ def _repro(screen: Screen, report: Report, most_lines: int) -> None:
 
 
 def _title(failure: Failure) -> str:
+    if failure.kind == "suspicion":
+        return f"Suspicion at step {failure.step or 1:,}: {failure.message}"
     what = {"nan": "NaN", "mismatch": "Wrong result", "hang": "Hang"}.get(failure.kind, failure.error)
     phases = {
         "python": "",

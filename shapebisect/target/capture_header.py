@@ -50,6 +50,7 @@ def capture_from(header: Json, data: memoryview) -> Capture:
         Capture,
         header,
         trace=_TraceReader(header["trace"], data).trace() if "trace" in header else None,
+        suspicions=(),
         missing=checked(facts.get("missing"), Missing | None),
         error=checked((facts["error"], facts["scale"]), tuple[float, float]) if "error" in facts else None,
     )

@@ -19,7 +19,7 @@ from shapebisect.model.capture import Capture
 from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.launch import Launch
-from shapebisect.probe.protocol import Plan, Rerun
+from shapebisect.probe.protocol import SURVEY_FILE, Plan, Rerun
 from shapebisect.target.capture_file import read_capture, with_cause
 from shapebisect.target.exits import killing_signal
 from shapebisect.target.interpreter import probe_command
@@ -81,6 +81,7 @@ class Recorder:
             self._env["PYTHONHASHSEED"] = str(random.randrange(1, 2**32))
         for stale in (*self.folder.glob("*.capture"), *self.folder.glob("pulse"), *self.folder.glob("crash")):
             stale.unlink()
+        (self.folder / SURVEY_FILE).unlink(missing_ok=True)
         if self.runs > 1 and self._stdin_offset is not None:
             os.lseek(0, self._stdin_offset, os.SEEK_SET)
         # Room for the probe's last word, should the disk fill up.
@@ -108,6 +109,11 @@ class Recorder:
         capture = self._capture(code, place, out_of_memory=_oom_kills() > kills)
         self._failed = capture is not None
         return capture
+
+    def survey(self) -> Capture | None:
+        """That of the last run, if it ran any ops that could be judged."""
+        path = self.folder / SURVEY_FILE
+        return read_capture(path) if path.exists() else None
 
     def _run_notebook(self, plan: Path, env: Mapping[str, str]) -> tuple[int | None, Place | None]:
         from shapebisect.target.notebook.kernel import run_notebook

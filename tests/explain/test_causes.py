@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from shapebisect.explain import Case, diagnoses_of
-from shapebisect.explain.codes import with_current_table
+from shapebisect.explain.codes import with_current_tables
 from shapebisect.explain.diagnosis import all_causes
 from shapebisect.report.data import report_json, schema
 
@@ -62,5 +62,5 @@ def test_it_is_silent_on_a_failure_that_is_like_its_own(lab, cause):
 
 def test_the_manual_lists_each_code():
     page = (Path(__file__).parents[2] / "docs/explanations.md").read_text(encoding="utf-8")
-    assert page == with_current_table(page), "python -m shapebisect.explain.codes docs/explanations.md"
+    assert page == with_current_tables(page), "python -m shapebisect.explain.codes docs/explanations.md"
     assert all(f"`{cause.code}`" in page for cause in all_causes())

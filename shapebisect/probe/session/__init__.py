@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import warnings
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -14,11 +15,12 @@ from ..frames import hide_in_traceback, redirect_warnings
 from ..imports import when_imported
 from ..incident import Incident, Stop
 from ..places import Places
-from ..protocol import COMPARISONS_FILE, Plan, TestEntry
+from ..protocol import COMPARISONS_FILE, Plan, TestEntry, warning_filter
 from . import children, collector, crashes, randomness, writes
 from .captures import Captures
 from .endings import Endings
 from .logged import on_formatting
+from .surveys import save_survey
 from .watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -74,6 +76,8 @@ class Session:
         children.follow(self.plan, self._forked, lambda: not self.ended)
         on_formatting(self.endings.formatted)
         redirect_warnings()
+        for pattern in self.plan.fail_on_warning:
+            warnings.filterwarnings("error", warning_filter(pattern))
         self.watchdog.watch_for_crashes()
         self.watchdog.watch_for_stalls()
         return self
@@ -155,6 +159,7 @@ class Session:
             return
         with contextlib.suppress(Stop):
             self.tracer.finish_checks()
+        save_survey(self)
         comparison = self.tracer.comparison
         if comparison is not None and not self.child:
             path = os.path.join(self.plan.folder, COMPARISONS_FILE)

@@ -16,6 +16,7 @@ from ..frames import is_ours, own_error
 from ..incident import Incident
 from ..protocol import Header
 from . import writes
+from .surveys import save_survey
 
 if TYPE_CHECKING:
     from . import Session
@@ -133,6 +134,8 @@ class Captures:
         if session.plan.standalone:
             with contextlib.suppress(Exception):
                 header["environment"] = collect(header.get("torch"))
+        if header["failure"]["kind"] not in ("signal", "hang"):  # there the process is not fit to go on
+            save_survey(session)
         path = self._next_path()
         with writes.uncounted():
             capture_file.write(path, header, described.blobs)

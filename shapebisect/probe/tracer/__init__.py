@@ -22,6 +22,7 @@ from .postmortem import PostMortem
 from .raiser import op_frames, repeat_in
 from .recorder import Recorder
 from .repeats import Repeats
+from .survey import Survey
 from .training import Training
 from .wrappers import Wrappers
 
@@ -59,6 +60,9 @@ class Tracer:
         self.closeup = CloseUp(recorder, self.training, session, rerun.seek_nan) if rerun.focus else None
         self.comparison = Comparison(recorder, session) if session.plan.compare else None
         self.training.watcher = self.closeup or self.comparison or self.training.watcher
+        is_first_run = not (session.plan.standalone or session.child or session.plan.rerun)
+        self.survey = Survey(recorder, self.layers, self.training) if is_first_run else None
+        self.training.survey = self.survey
         self._new_step()
         self.switch(True)
 
@@ -66,6 +70,8 @@ class Tracer:
         recorder = self.recorder
         self.session.endings.forget_logged_error()
         recorder.inspector = None
+        if self.survey is not None:
+            self.survey.end_step()
         if self.closeup is not None:
             # The first step too: it is where the data is prepared.
             self.closeup.new_step(recorder.step == 1 or recorder.step >= self._rerun.focus - 1)

@@ -25,6 +25,7 @@ from .tensors import tensors_in
 if TYPE_CHECKING:
     from ..session import Session
     from .records import Call
+    from .survey import Survey
 
 
 def graph_nodes(roots: list[Tensor]) -> set[Any]:
@@ -65,6 +66,7 @@ class Training:
         self.recorder = recorder
         self.nans = NanWatch(recorder, session)
         self.watcher = Watcher()
+        self.survey: Survey | None = None
         self.node = -1
         """The sequence number of the autograd node that runs now, or that ran last."""
         self.hook: Op | None = None
@@ -108,6 +110,8 @@ class Training:
         roots = tensors_in(outputs)
         if accumulates:
             self.nans.check_loss(roots)
+            if self.survey is not None:
+                self.survey.before_backward(roots)
         if self.recorder.pace.is_routine:
             return []
         nodes = graph_nodes(roots)
@@ -139,7 +143,7 @@ class Training:
     def _built(self, optimizer: Optimizer, frame: FrameType) -> None:
         self.optimizers.put(optimizer, self.recorder.places.sites(frame))
 
-    def _value_of(self, optimizer: Optimizer) -> TracedValue:
+    def value_of(self, optimizer: Optimizer) -> TracedValue:
         """The optimizer as a repro would build it, from its first group's settings."""
         value: TracedValue | None = self._values.get(optimizer)
         if value is None:
@@ -163,7 +167,7 @@ class Training:
         def zeroing(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
             if is_compiling() or not recorder.is_recording():
                 return zero_grad(optimizer, *args, **kwargs)
-            shown = ((recorder.guard(self._value_of, optimizer), *args), kwargs)
+            shown = ((recorder.guard(self.value_of, optimizer), *args), kwargs)
             return recorder.run_whole(zero_grad, "optimizer", "zero_grad", (optimizer, *args), kwargs, shown)
 
         return zeroing
@@ -179,6 +183,8 @@ class Training:
             if self.spares_weights:
                 return None
             if is_users:
+                if self.survey is not None:
+                    recorder.guard(self.survey.before_step, optimizer)
                 result = step(optimizer, *args, **kwargs)
             else:
                 result = self._step_as_one_op(step, optimizer, args, kwargs)
@@ -195,7 +201,7 @@ class Training:
             kwargs = {**kwargs, "closure": self._traced(kwargs["closure"], optimizer)}
         else:
             recorder.guard(self._before_step, optimizer)
-        shown: Any = ((recorder.guard(self._value_of, optimizer),), {})
+        shown: Any = ((recorder.guard(self.value_of, optimizer),), {})
         result = recorder.run_whole(step, "optimizer", "step", (optimizer, *args), kwargs, shown)
         if recorder.inspector is not None:
             recorder.guard(self.watcher.after_step, optimizer, recorder.ops[-1])
@@ -211,6 +217,8 @@ class Training:
         return traced
 
     def _before_step(self, optimizer: Optimizer) -> None:
+        if self.survey is not None:
+            self.survey.before_step(optimizer)
         # A fused optimizer is handed a GradScaler's overflows, and skips the step itself.
         if not self.recorder.pace.is_routine and attributes(optimizer).get("found_inf") is None:
             self.nans.check_gradients(parameters_of(optimizer))
