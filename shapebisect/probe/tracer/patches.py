@@ -119,12 +119,12 @@ class Patches:
 
         self.replace(owner, name, make, liftable=True)
 
-    def unrecorded(self, owner: Any, name: str) -> None:
-        """Run a function that traces code by its own means as if we were not there."""
+    def unrecorded(self, owner: Any, name: str, lift: bool) -> None:
+        """Run a function that traces code by its own means with the mode off."""
 
         def make(function: Call) -> Call:
             def alone(*args: Any, **kwargs: Any) -> Any:
-                with self.lifted():
+                with self.lifted() if lift else self.recorder.switched(False):
                     return function(*args, **kwargs)
 
             return alone

@@ -48,9 +48,10 @@ class Wrappers:
         patches.replace(torch.jit, "script", self._scripting)
         patches.replace(torch.jit.ScriptFunction, "__call__", self._calling_script)
         patches.replace(torch.func, "functional_call", self._with_layers_open, liftable=True)
-        patches.unrecorded(torch.jit, "trace")
-        patches.unrecorded(torch.jit, "trace_module")
-        when_imported("torch.export", lambda export: patches.unrecorded(export, "export"))
+        # A traced graph knows a Function by its `apply`, which must be the same one afterwards.
+        patches.unrecorded(torch.jit, "trace", lift=False)
+        patches.unrecorded(torch.jit, "trace_module", lift=False)
+        when_imported("torch.export", lambda export: patches.unrecorded(export, "export", lift=True))
         for name in RETURN_A_FUNCTION:
             spelled = "torch.vmap" if name == "vmap" else f"torch.func.{name}"
             patches.replace(torch.func, name, functools.partial(self._transforming, spelled), liftable=True)
