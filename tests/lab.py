@@ -20,6 +20,7 @@ from shapebisect.report.folder import ResultFolder
 from shapebisect.target.capture_file import read_capture
 from shapebisect.target.environment import start_environment
 from shapebisect.target.interpreter import PROBE
+from shapebisect.target.record import read_comparisons
 
 PRELUDE = "import torch; from torch import nn; import torch.nn.functional as F; torch.manual_seed(0)\n"
 
@@ -57,6 +58,11 @@ class Lab:
         assert capture is None or capture.trace is not None, capture.untraced
         return capture
 
+    def run_alone(self):
+        """The last script, with no recorder."""
+        start = f"import os, runpy; os.chdir({str(self.folder)!r})"
+        return self.run(f"{start}\nrunpy.run_path(os.path.abspath('train.py'), run_name='__main__')")
+
     @property
     def source(self):
         return (self.folder / "train.py").read_text()
@@ -85,6 +91,9 @@ class ForkRecorder:
 
     def survey(self):
         return read_capture(self.lab.survey_file) if self.lab.survey_file.exists() else None
+
+    def comparisons(self):
+        return read_comparisons(self.lab.survey_file.parent)
 
     def wind_down(self):
         """A fork leaves nothing behind."""

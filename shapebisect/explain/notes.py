@@ -7,7 +7,7 @@ from shapebisect.facts.backends import backend_of
 
 
 def notes_on(case: Case) -> Iterator[str]:
-    for note in (_dataset_item, _non_finite_operand, _size_of_error, _compilation, _device):
+    for note in (_dataset_item, _non_finite_operand, _size_of_error, _compilation, _device, _dropped):
         yield from note(case)
 
 
@@ -50,3 +50,10 @@ def _device(case: Case) -> Iterator[str]:
     ran_on = {value.device for value in case.operands} - {"cpu", "meta"}
     if reduced is not None and ran_on and all(value.device == "cpu" for value in reduced.values.values()):
         yield f"It failed on {min(ran_on)}, and fails in the same way on cpu."
+
+
+def _dropped(case: Case) -> Iterator[str]:
+    count, first_error = case.trace.dropped
+    if count:
+        times = "once" if count == 1 else f"{count:,} times"
+        yield f"The recorder's own work failed {times} ({first_error}), so the trace may lack some ops."

@@ -60,6 +60,8 @@ class Trace:
     """How a compiled function fails when it is not compiled."""
     from_statement: bool = False
     recorded: int = 0
+    dropped: tuple[int, str] = (0, "")
+    """How often the recorder's own work failed, and its first error."""
     dozed: bool = False
     overflowed: bool = False
     survey: Survey = field(default_factory=Survey)

@@ -83,6 +83,9 @@ class NotAsShown:
 class Passed:
     runs: int
     compared_steps: int
+    compared: int = 0
+    skipped: int = 0
+    """How many ops and updates `--compare` checked, and how many it could not."""
 
 
 @dataclass(frozen=True)

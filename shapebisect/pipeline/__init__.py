@@ -64,7 +64,8 @@ def _report(job: Job, capture: Capture | None) -> Report:
 
 def _report_on(job: Job, found: Found | None) -> Report:
     if found is None:
-        reason = worded(Passed(job.tools.recorder.runs, job.options.compare_steps))
+        recorder = job.tools.recorder
+        reason = worded(Passed(recorder.runs, job.options.compare_steps, **recorder.comparisons()))
         if job.launch.shown_error:
             reason = worded(NotAsShown(*job.launch.shown_error))
         return Report("passed", reason=reason)

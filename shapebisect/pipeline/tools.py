@@ -13,7 +13,7 @@ from shapebisect.model.environment import Environment
 from shapebisect.model.errors import UserError
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Outcome, Program
-from shapebisect.probe.protocol import Rerun
+from shapebisect.probe.protocol import Comparisons, Rerun
 from shapebisect.target.environment import start_environment
 from shapebisect.target.leftovers import guarded
 from shapebisect.target.record import Recorder
@@ -34,6 +34,8 @@ class Recording(Protocol):
     def written(self, capture: Capture, ours: Path) -> tuple[str, ...]: ...
 
     def survey(self) -> Capture | None: ...
+
+    def comparisons(self) -> Comparisons: ...
 
     def wind_down(self) -> None: ...
 

@@ -100,7 +100,15 @@ def _run_refused(reason: RunRefused) -> str:
 def _passed(reason: Passed) -> str:
     ran = f"It ran to its end {reason.runs} times." if reason.runs > 1 else "It ran to its end."
     if reason.compared_steps:
-        return f"{ran} In its first {reason.compared_steps} steps, no op disagreed with the reference."
+        return f"{ran} {_comparisons(reason)}"
     if reason.runs > 1:
         return ran
     return f"{ran} If it fails only now and then, try --attempts; if its results are wrong, --compare."
+
+
+def _comparisons(reason: Passed) -> str:
+    steps = "step" if reason.compared_steps == 1 else f"{reason.compared_steps} steps"
+    counts = f"{reason.compared:,} compared, {reason.skipped:,} skipped"
+    if not reason.compared:
+        return f"No op of its first {steps} could be compared ({counts}), so its results are not checked."
+    return f"In its first {steps}, no op disagreed with the reference ({counts})."

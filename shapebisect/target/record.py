@@ -13,13 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import psutil
 
 from shapebisect.model.capture import Capture
 from shapebisect.model.errors import UserError
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.launch import Launch
-from shapebisect.probe.protocol import SURVEY_FILE, Plan, Rerun
+from shapebisect.probe.protocol import COMPARISONS_FILE, SURVEY_FILE, Comparisons, Plan, Rerun
 from shapebisect.target.capture_file import read_capture, with_cause
 from shapebisect.target.exits import killing_signal
 from shapebisect.target.interpreter import probe_command
@@ -52,6 +53,14 @@ def _came_from_terminal(number: int) -> bool:
     with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
+
+
+def read_comparisons(folder: Path) -> Comparisons:
+    """None were made in a run that left no count, as one that could not be traced does."""
+    try:
+        return msgspec.json.decode((folder / COMPARISONS_FILE).read_bytes(), type=Comparisons)
+    except (OSError, msgspec.DecodeError):
+        return Comparisons(compared=0, skipped=0)
 
 
 class Recorder:
@@ -114,6 +123,9 @@ class Recorder:
         """That of the last run, if it ran any ops that could be judged."""
         path = self.folder / SURVEY_FILE
         return read_capture(path) if path.exists() else None
+
+    def comparisons(self) -> Comparisons:
+        return read_comparisons(self.folder)
 
     def _run_notebook(self, plan: Path, env: Mapping[str, str]) -> tuple[int | None, Place | None]:
         from shapebisect.target.notebook.kernel import run_notebook

@@ -1,9 +1,12 @@
 """The branches for Windows and macOS, forced."""
 
+import json
+import nturl2path
 import os
 import signal
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import psutil
@@ -11,6 +14,7 @@ import pytest
 
 from shapebisect.model.launch import Launch
 from shapebisect.model.outcome import Program
+from shapebisect.probe.places import Places
 from shapebisect.target.processes import Guarded
 from shapebisect.target.record import Recorder
 from shapebisect.target.run import tracebacks
@@ -83,3 +87,44 @@ def test_no_shell_stands_between_the_tool_and_an_interpreter(tmp_path, monkeypat
     child.end()
     child.process.stdout.close()
     assert "PWD" not in variables
+
+
+def test_an_editable_install_on_a_drive_is_found(monkeypatch, tmp_path):
+    record = tmp_path / "trainer-1.dist-info" / "direct_url.json"
+    record.parent.mkdir()
+    record.write_text(json.dumps({"url": "file:///C:/my%20work/trainer", "dir_info": {"editable": True}}))
+    monkeypatch.syspath_prepend(tmp_path)
+    with monkeypatch.context() as patched:
+        patched.setattr(urllib.request, "url2pathname", nturl2path.url2pathname)
+        patched.setattr(os.path, "realpath", str)
+        roots = Places(str(tmp_path), None, []).roots
+    assert r"C:\my work\trainer" in roots
+
+
+def test_autocast_on_mps_is_recorded(lab):
+    capture = lab.record("""
+        torch.set_autocast_enabled("mps", True)  # torch.autocast refuses where there is no such device
+        torch.ones(2) @ torch.ones(3)
+    """)
+    assert [region.args for region in capture.trace.raiser.regions] == [("mps",)]
+
+
+def test_the_reference_asks_no_device_for_float64_and_ignores_the_default_device(lab):
+    outcome = lab.run("""if True:
+        import torch
+        from torch.utils._python_dispatch import TorchDispatchMode
+        from shapebisect.probe.tracer.reference import exact
+
+        class Calls(TorchDispatchMode):
+            def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+                result = func(*args, **(kwargs or {}))
+                assert result.dtype is not torch.float64 or args[0] is not given
+                return result
+
+        given = torch.ones(3)
+        torch.set_default_device("meta")
+        with Calls():
+            wide = exact(given)
+        assert (wide.device.type, wide.dtype, wide.tolist()) == ("cpu", torch.float64, [1, 1, 1])
+    """)
+    assert outcome.status == "passed", outcome
