@@ -19,7 +19,10 @@ DEFAULT_BUDGET, DEFAULT_STEPS, MOST_DEFAULT_JOBS = 600.0, 3, 4
 
 def reduce(
     script: Annotated[
-        str, Argument(help="A script, notebook, console script or capture file.", show_default=False)
+        str,
+        Argument(
+            help="A script, notebook, console script, capture or folder of captures.", show_default=False
+        ),
     ],
     args: Annotated[
         list[str] | None, Argument(help="The script's own arguments, after --.", show_default=False)
@@ -52,6 +55,9 @@ def reduce(
     ] = None,
     fail_on: FailOn = None,
     fail_on_warning: FailOnWarning = None,
+    nproc_per_node: Annotated[
+        int | None, Option(metavar="N", min=1, help="Run the script under torchrun, with N ranks.")
+    ] = None,
 ) -> None:
     """Run a failing program, and write a verified minimal repro with an explanation."""
     if steps is not None and not compare:
@@ -70,7 +76,9 @@ def reduce(
     from shapebisect.target.interpreter import find_python
     from shapebisect.target.launch import find_launch
 
-    launch = find_launch(script, args or (), find_python(python, say), module=module)
+    launch = find_launch(
+        script, args or (), find_python(python, say), module=module, ranks=nproc_per_node or 0
+    )
     options = pipeline.Options(
         budget=budget,
         jobs=jobs or min(os.cpu_count() or 1, MOST_DEFAULT_JOBS),

@@ -41,7 +41,8 @@ def diagnoses_of(case: Case) -> list[Diagnosis]:
     """Best first."""
     causes = all_causes()
     return ranked(
-        _ask((it for it in causes if not it.fallback and not it.last_resort), case)
+        _ask((it for it in causes if it.decisive), case)
+        or _ask((it for it in causes if not (it.decisive or it.fallback or it.last_resort)), case)
         or _ask((it for it in causes if it.fallback), case)
         or _ask((it for it in causes if it.last_resort), case)
     )
@@ -57,6 +58,8 @@ def _ask(causes: Iterable[Cause], case: Case) -> list[Diagnosis]:
 
 def _last_line(case: Case, leading: Diagnosis) -> list[Line]:
     """Where it fails, unless that is only a call of `backward`, or only echoes another process."""
+    if any(it.decisive and it.code == leading.code for it in all_causes()):
+        return []
     at, says = where_it_fails(case)
     at_backward = case.failure.phase == "backward" and (case.fault is None or case.fault.role == "backward")
     if at is None or (at_backward and leading.at) or case.failure.lost_a_peer:

@@ -76,6 +76,8 @@ class Cause(Documented):
     """It is asked only when no other cause has a diagnosis."""
     last_resort: bool = False
     """It is asked only when no fallback has one either."""
+    decisive: bool = False
+    """It is asked first, and its diagnosis stands alone: the op that was running is only a bystander."""
 
     def diagnose(self, case: Case) -> Iterator[Diagnosis]:
         return (replace(diagnosis, code=self.code) for diagnosis in self.find(case))
@@ -84,11 +86,13 @@ class Cause(Documented):
 _CAUSES: dict[str, Cause] = {}
 
 
-def cause(code: str, *, fallback: bool = False, last_resort: bool = False) -> Callable[[Finder], Finder]:
+def cause(
+    code: str, *, fallback: bool = False, last_resort: bool = False, decisive: bool = False
+) -> Callable[[Finder], Finder]:
     """Registers a finder, which yields its diagnoses from the likeliest down. A code never changes."""
 
     def register(find: Finder) -> Finder:
-        _CAUSES[code] = Cause(code, find, fallback, last_resort)
+        _CAUSES[code] = Cause(code, find, fallback, last_resort, decisive)
         return find
 
     return register

@@ -34,7 +34,7 @@ def where_it_fails(case: Case) -> Mention:
     elif case.in_backward:
         why = f"the backward of {op} is the one that fails"
     else:
-        given = ", ".join(f"{case.name(value, '')} {value.shape}".strip() for value in case.operands[:4])
+        given = ", ".join(f"{case.name(it, '')} {it.shape} {it.spread}".strip() for it in case.operands[:4])
         does = {"signal": "dies", "hang": "is stuck"}.get(failure.kind, "raises")
         does = "warns" if case.is_warning else does
         why = f"{op} {does}, given {given}" if given else f"{op} {does} here"

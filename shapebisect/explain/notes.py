@@ -4,11 +4,26 @@ from collections.abc import Iterator
 
 from shapebisect.explain.case import Case
 from shapebisect.facts.backends import backend_of
+from shapebisect.facts.ranks import Fate, fate_of, ranks_named, states_of
+from shapebisect.model.failure import gist
 
 
 def notes_on(case: Case) -> Iterator[str]:
-    for note in (_dataset_item, _non_finite_operand, _size_of_error, _compilation, _device, _dropped):
+    for note in (_ranks, _dataset_item, _non_finite_operand, _size_of_error, _compilation, _device, _dropped):
         yield from note(case)
+
+
+def _ranks(case: Case) -> Iterator[str]:
+    states = states_of(case.capture)
+    if len(states) < 2 or fate_of(states[0]) is Fate.TERMINATED:
+        return
+    rank, error = states[0].rank, (case.failure.error, gist(case.failure.message))
+    alike = [it.rank.number for it in states[1:] if (it.failure.error, gist(it.failure.message)) == error]
+    also = f", and {ranks_named(alike)} in the same way" if alike else ""
+    if case.failure.kind != "hang":
+        yield f"Rank {rank.number} failed first{also}."
+    if missing := set(range(rank.world)) - {it.rank.number for it in states}:
+        yield f"There is no capture of {ranks_named(sorted(missing))}, which may have failed earlier."
 
 
 def _dataset_item(case: Case) -> Iterator[str]:

@@ -240,6 +240,29 @@ class Symptoms:
     # Libraries
 
     @property
+    def is_from_a_transport(self) -> bool:
+        return self._says(r"gloo/transport|NCCL|Watchdog caught collective")
+
+    @property
+    def timed_out(self) -> bool:
+        return self._says(r"Timed out waiting|operation timeout")
+
+    @property
+    def mixes_dtensors(self) -> bool:
+        return self._says(r"mixed torch\.Tensor and DTensor")
+
+    @property
+    def unused_parameters(self) -> list[int]:
+        """As `DistributedDataParallel` numbers them."""
+        found = re.search(r"indices which did not receive grad for rank \d+:([ \d]+)", self.message)
+        return [int(number) for number in found[1].split()] if found else []
+
+    @property
+    def launchers_variable(self) -> str:
+        """The one that is missed, as a `KeyError` or torch's own check words it."""
+        return self._quotes(r"(?:^'|environment variable )(LOCAL_RANK|RANK|WORLD_SIZE)(?:'$| expected)")
+
+    @property
     def is_internal_assert(self) -> bool:
         return self._says("INTERNAL ASSERT FAILED")
 

@@ -8,8 +8,10 @@ from shapebisect.failures.hang import Hang
 from shapebisect.failures.kind import Kind
 from shapebisect.failures.mismatch import Mismatch
 from shapebisect.failures.nan import NaN
+from shapebisect.failures.needs_group import InDataParallel, NeedsGroup
 from shapebisect.failures.out_of_memory import OutOfMemory
 from shapebisect.failures.own_check import FailedOwnCheck
+from shapebisect.failures.ranks_differ import Deadlock, RanksDiffer
 from shapebisect.failures.suspected import Suspected
 from shapebisect.failures.warned import Warned
 from shapebisect.model.capture import Capture
@@ -19,6 +21,8 @@ __all__ = ["KINDS", "Kind", "kind_of"]
 
 KINDS: list[type[Kind]] = [
     Suspected,
+    Deadlock,
+    RanksDiffer,
     Crash,
     Hang,
     NaN,
@@ -28,6 +32,8 @@ KINDS: list[type[Kind]] = [
     FailedImport,
     Warned,
     FailedOwnCheck,
+    InDataParallel,
+    NeedsGroup,
     Raised,
 ]
 """The first that claims a failure has it."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op
+from shapebisect.model.rank import Rank, RankState
 from shapebisect.model.survey import Survey
 from shapebisect.model.suspicion import Suspicion
 from shapebisect.model.value import Batch, Shape
@@ -94,3 +95,6 @@ class Capture:
     time: float = 0.0
     suspicions: tuple[Suspicion, ...] = ()
     """They come of the run's survey, and are in no capture file."""
+    rank: Rank | None = None
+    peers: tuple[RankState, ...] = ()
+    """The job's other ranks, when this is the one that failed first."""

@@ -66,12 +66,13 @@ class Failure:
 
     @property
     def lost_a_peer(self) -> bool:
-        """Whether this is only what a distributed job's other ranks see when one of them dies."""
+        """Whether this is only what a job's other ranks see when one of them dies or never comes."""
         return bool(_PEER_GONE.search(self.message))
 
 
 _PEER_GONE = re.compile(
-    r"(?s)(gloo|NCCL).*(Connection (closed|reset) by peer|remote process exited|Broken pipe)"
+    r"(?s)(gloo|NCCL).*"
+    r"(Connection (closed|reset) by peer|remote process exited|Broken pipe|Timed out waiting)"
 )
 _RELAYED = re.compile(
     r"\ACaught \w+ in (?:DataLoader|replica|pin memory)[^\n]*\nOriginal Traceback.*\n[\w.]+: ", re.S

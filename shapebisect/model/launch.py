@@ -18,3 +18,7 @@ class Launch:
     """Where the program's output goes; by default it shares the tool's own streams."""
     shown_error: tuple[str, str] | None = None
     """The type and message of the error that a session's own text shows."""
+    ranks: int = 0
+    """How many processes torchrun starts; 0 for no launcher."""
+    more_captures: tuple[str, ...] = ()
+    """Of the same job as `target`."""

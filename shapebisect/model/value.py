@@ -153,6 +153,13 @@ class Value:
     """For a layer: its parameters and buffers."""
     hooks: tuple[Arg, ...] = ()
     gradient: int | None = None
+    mesh: Shape = ()
+    placements: tuple[str, ...] = ()
+    """For a DTensor: how it lies along each axis of its mesh, such as `Shard(0)`."""
+
+    @property
+    def spread(self) -> str:
+        return f"a DTensor as [{', '.join(self.placements)}] on a mesh of {self.mesh}" if self.mesh else ""
 
     @property
     def numel(self) -> int:

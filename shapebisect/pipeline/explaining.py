@@ -46,5 +46,5 @@ def _unexplained(found: Found) -> Report:
         repro.program,
         compiled="torch.compile(" in repro.program.source,
         holds_user_data=repro.holds_user_data,
-        holds_user_source=repro.graph is None or bool(definitions_in(repro.graph)),
+        holds_user_source=bool(definitions_in(repro.graph) if repro.graph else repro.lines),
     )

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from shapebisect.facts.ranks import disagreement
 from shapebisect.failures import kind_of
 from shapebisect.model.reasons import Event, Flaky
 from shapebisect.pipeline.job import Found, Job, Repro
@@ -50,7 +51,7 @@ def fall_back(job: Job, found: Found) -> Found:
 
 
 def native_backtrace(job: Job, found: Found) -> str:
-    if found.repro is None or found.capture.failure.kind != "signal":
+    if found.repro is None or found.capture.failure.kind != "signal" or disagreement(found.capture):
         return ""
     return job.tools.prover.native_backtrace(found.repro.program, PROOF_SECONDS)
 

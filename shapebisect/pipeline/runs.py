@@ -1,7 +1,5 @@
 """Decides when the user's program runs. It has side effects, so each run after the first needs a reason."""
 
-import glob
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,22 +10,21 @@ from shapebisect.model.failure import gist
 from shapebisect.model.reasons import Event, NotAsShown, PassedAtFirst, Refusal, RunRefused
 from shapebisect.pipeline.job import Found, Job
 from shapebisect.report.reasons import some_of
-from shapebisect.target.capture_file import read_capture, with_cause
+from shapebisect.target.ranks import check_launched, read_captures
 
 MOST_RUNS = 3
 
 
 def first_failure(job: Job) -> Found | None:
     if job.launch.kind == "capture":
-        path = Path(job.launch.target)
-        run = glob.escape(re.sub(r"\.\d+$", "", path.stem))
-        return Found(with_cause(read_capture(path), path.parent.glob(f"{run}.child-*.capture")))
+        return Found(read_captures([*map(Path, (job.launch.target, *job.launch.more_captures))]))
     attempts = job.options.attempts
     for passes in range(attempts):
         if passes:
             job.observer.say(f"It passed. Running it again: attempt {passes + 1} of {attempts}.")
         capture = job.tools.recorder.run()
         if capture is not None:
+            check_launched(job.launch, capture)
             found = Found(capture, remarks=(PassedAtFirst(passes),) if passes else ())
             return _beside_shown_error(found, job.launch.shown_error)
     return None

@@ -149,6 +149,8 @@ def _why_not_source(job: Job, found: Found) -> Reason | None:
     kind = kind_of(found.capture)
     if reason := _why_no_source(found.capture) or kind.why_not_source():
         return reason
+    if job.launch.ranks:
+        return Inherent("no slice of its ops fails in one process, and its source needs a launcher")
     if (test := found.capture.failure.test) and not test.call:
         return Inherent("no slice of its ops fails, and its source needs pytest's fixtures to run")
     if job.options.source:

@@ -16,6 +16,7 @@ from shapebisect.model.outcome import Outcome, Program
 from shapebisect.probe.protocol import Comparisons, Rerun
 from shapebisect.target.environment import start_environment
 from shapebisect.target.leftovers import guarded
+from shapebisect.target.ranks import TorchrunRecorder
 from shapebisect.target.record import Recorder
 from shapebisect.target.run.fresh import native_backtrace, start_fresh
 from shapebisect.target.run.runner import WarmRunner, open_runner
@@ -87,7 +88,7 @@ def open_tools(launch: Launch, settings: Mapping[str, Any]) -> Iterator[Tools]:
         scratch = Path(tempfile.mkdtemp(prefix="shapebisect-run-")).absolute()
         stack.enter_context(guarded(scratch))
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        recorder = Recorder(launch, scratch, settings)
+        recorder = (TorchrunRecorder if launch.ranks else Recorder)(launch, scratch, settings)
         stack.callback(recorder.interrupt)
         runner = stack.enter_context(open_runner(launch.python))  # it warms while the script runs
         yield Tools(recorder, runner, Prover(launch.python, runner.compile_cache))

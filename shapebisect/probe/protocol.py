@@ -69,6 +69,8 @@ class Plan:
     fail_on_warning: list[str] = field(default_factory=list)
     """A warning whose message matches one of these patterns is raised."""
     rerun: Rerun | None = None
+    ranks: int = 0
+    """Under the tool's own torchrun: how many there are. Each has the folder `rank-N` inside `folder`."""
     run_name: str = ""
     """Set when no tool is waiting: what the names of this run's captures begin with."""
 
@@ -191,5 +193,6 @@ class Header(_Header, total=False):
     own_error: str
     """Where the probe itself raised the exception, if it did."""
     trace: dict[str, Any]
+    rank: dict[str, Any] | None
     torch: dict[str, Any]
     environment: dict[str, Any]

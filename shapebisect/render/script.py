@@ -93,7 +93,7 @@ class _Writer(Speller):
             self._statement(op, "")
         first = {op.id for op in early}
         self._block([op for op in graph.ops if not op.scope and op.id not in first], "", ())
-        setup = [self.argument(switch) for switch in graph.switches]
+        setup = [line for switch in graph.switches for line in self.argument(switch).split("\n")]
         head = self._header() + (["torch.manual_seed(0)"] if self._is_random() else []) + setup
         line_of = {op: len(head) + index for index, row in enumerate(self.body, 1) for op in row[2]}
         lines = [(line, "") for line in head] + [(code, note) for code, note, _ in self.body]

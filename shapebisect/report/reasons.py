@@ -25,7 +25,7 @@ _EVENTS = {
     Event.INTERRUPTED_UNVERIFIED: "it was interrupted, and the repro is not verified",
     Event.NO_EXCEPTION: "it ended without an exception",
     Event.LOST_A_PEER: (
-        "it only lost its connection to another rank, which failed first: reduce that rank's capture"
+        "it only lost, or waited for, another rank: reduce the folder that has the captures of all ranks"
     ),
     Event.SECOND_RUN_DIFFERS: "a second run of the script did not fail in the same way",
     Event.WINDOW_WIDENED: (

@@ -24,8 +24,8 @@ def is_capture(path: Path) -> bool:
         return file.read(len(MAGIC)) == MAGIC or path.suffix.lower() == ".capture"
 
 
-def read_capture(path: Path) -> Capture:
-    return _read(path)[0]
+def read_capture(path: Path, with_trace: bool = True) -> Capture:
+    return _read(path, with_trace)[0]
 
 
 def with_cause(capture: Capture, children: Iterable[Path]) -> Capture:
@@ -47,7 +47,7 @@ def _caused(child: Failure, parent: Failure, survived: bool) -> bool:
     return child.kind == "exception" and relayed
 
 
-def _read(path: Path) -> tuple[Capture, bool]:
+def _read(path: Path, with_trace: bool = True) -> tuple[Capture, bool]:
     """The capture, and whether its process went on afterwards."""
     try:
         content = path.read_bytes()
@@ -66,6 +66,8 @@ def _read(path: Path) -> tuple[Capture, bool]:
         data = memoryview(content)[end:]
         if len(data) != header["data_bytes"] or zlib.crc32(data) != header["data_crc32"]:
             raise ValueError("its tensors do not match their checksum")
+        if not with_trace:
+            header.pop("trace", None)
         return capture_from(header, data), bool(header["facts"].get("survived"))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         detail = f" ({error})" if type(error) in (ValueError, ValidationError) else ""

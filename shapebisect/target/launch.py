@@ -4,6 +4,7 @@ import codecs
 import os
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from shapebisect.model.errors import UserError
@@ -14,8 +15,12 @@ from shapebisect.target.notebook.pasted import is_paste, read_paste
 from shapebisect.target.notebook.reading import check_notebook, is_notebook
 
 
-def find_launch(target: str, args: Sequence[str], python: Path, *, module: bool = False) -> Launch:
-    launch = _launch(target, args, python, module)
+def find_launch(
+    target: str, args: Sequence[str], python: Path, *, module: bool = False, ranks: int = 0
+) -> Launch:
+    launch = replace(_launch(target, args, python, module), ranks=ranks)
+    if ranks and launch.kind not in ("script", "module"):
+        raise UserError(f"--nproc-per-node takes a script or a module, which {target} is not")
     check_python(python)
     return launch
 
@@ -28,15 +33,15 @@ def _launch(target: str, args: Sequence[str], python: Path, module: bool) -> Lau
     if not path.exists() and os.sep not in target:
         beside = os.pathsep.join([str(python.parent), os.environ.get("PATH", "")])
         path = Path(shutil.which(target, path=beside) or target)  # a console script
-    if path.is_dir():
-        raise UserError(f"{target} is a folder: name a script, or a module with -m")
-    if path.exists() and not path.is_file():
+    if path.is_dir() and not any(path.glob("*.capture")):
+        raise UserError(f"{target} is a folder with no capture in it: name a script, or a module with -m")
+    if path.exists() and not path.is_file() and not path.is_dir():
         raise UserError(f"{target} is not a regular file")
     try:
-        if is_capture(path):
-            if args:
+        if path.is_dir() or is_capture(path):
+            if not all(it.endswith(".capture") or os.path.isdir(it) for it in args):
                 raise UserError(f"{target} is a capture, and takes no arguments")
-            return Launch("capture", str(path), (), python, cwd)
+            return Launch("capture", str(path), (), python, cwd, more_captures=tuple(args))
         notebook = is_notebook(path)
         if not notebook and not is_paste(path):
             _check_encoding(path, target)

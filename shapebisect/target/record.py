@@ -69,13 +69,15 @@ class Recorder:
     def __init__(self, launch: Launch, folder: Path, settings: Mapping[str, Any]) -> None:
         self.launch = launch
         self.folder = folder
+        self.probe_folders = [folder]
+        """Those in which the program's processes leave what they recorded."""
         self.runs = 0
         self.last_tick = 0
         """The number of the op in which the last run crashed, if it did."""
         self._settings = settings
         self._process: subprocess.Popen[bytes] | None = None
         self._failed = False
-        self._writes: WriteWatch | None = None
+        self._writes: list[WriteWatch] = []
         self._cell_limit: float | None = None
         self._env = {MARK: folder.name}
         self._stdin_offset = _stdin_offset()
@@ -84,17 +86,18 @@ class Recorder:
         """None if the program did not fail."""
         self.wind_down()
         self.runs, self._failed = self.runs + 1, True
-        self._writes = WriteWatch(self.launch, self.folder)
+        self._writes = [WriteWatch(self.launch, folder) for folder in self.probe_folders]
         if rerun is None and "PYTHONHASHSEED" not in os.environ:
             # As random as before, but repeatable.
             self._env["PYTHONHASHSEED"] = str(random.randrange(1, 2**32))
-        for stale in (*self.folder.glob("*.capture"), *self.folder.glob("pulse"), *self.folder.glob("crash")):
-            stale.unlink()
-        (self.folder / SURVEY_FILE).unlink(missing_ok=True)
+        for folder in self.probe_folders:
+            for stale in (*folder.glob("*.capture"), *folder.glob("pulse"), *folder.glob("crash")):
+                stale.unlink()
+            # Room for the probe's last word, should the disk fill up.
+            (folder / "refusal").write_bytes(bytes(REFUSAL_BYTES))
+            (folder / SURVEY_FILE).unlink(missing_ok=True)
         if self.runs > 1 and self._stdin_offset is not None:
             os.lseek(0, self._stdin_offset, os.SEEK_SET)
-        # Room for the probe's last word, should the disk fill up.
-        (self.folder / "refusal").write_bytes(bytes(REFUSAL_BYTES))
         launch = self.launch
         plan = Plan(
             str(launch.cwd), str(self.folder), launch.kind, launch.target, list(launch.args), rerun=rerun
@@ -108,8 +111,9 @@ class Recorder:
             if launch.kind in ("script", "module")
             else self._run_notebook(path, env)
         )
-        if refusal := (self.folder / "refusal").read_bytes().rstrip(b"\0"):
-            raise UserError(refusal.decode(errors="replace"))
+        for folder in self.probe_folders:
+            if refusal := (folder / "refusal").read_bytes().rstrip(b"\0"):
+                raise UserError(refusal.decode(errors="replace"))
         self.last_tick = 0
         with contextlib.suppress(OSError, KeyError, ValueError):
             name, tick, *outside_an_op = (self.folder / "crash").read_text().split()
@@ -121,11 +125,11 @@ class Recorder:
 
     def survey(self) -> Capture | None:
         """That of the last run, if it ran any ops that could be judged."""
-        path = self.folder / SURVEY_FILE
+        path = self.probe_folders[0] / SURVEY_FILE
         return read_capture(path) if path.exists() else None
 
     def comparisons(self) -> Comparisons:
-        return read_comparisons(self.folder)
+        return read_comparisons(self.probe_folders[0])
 
     def _run_notebook(self, plan: Path, env: Mapping[str, str]) -> tuple[int | None, Place | None]:
         from shapebisect.target.notebook.kernel import run_notebook
@@ -138,7 +142,7 @@ class Recorder:
         """The exit code; None if it is stuck."""
         sys.stdout.flush()
         (self.folder / "unstarted").touch()
-        command = probe_command(self.launch.python, "session.script", plan)
+        command = self._command(plan)
         with contextlib.ExitStack() as stack:
             log = stack.enter_context(self.launch.log.open("ab")) if self.launch.log else None
             try:
@@ -159,6 +163,9 @@ class Recorder:
             shared = f"a wrapper must let it see {self.folder.parent} and shapebisect's own files"
             raise UserError(f"{self.launch.python} did not start the script (exit status {code}); {shared}")
         return code, None
+
+    def _command(self, plan: Path) -> list[str]:
+        return probe_command(self.launch.python, "session.script", plan)
 
     def _wait(self, process: "subprocess.Popen[bytes]") -> int | None:
         """Returns as soon as there is a capture: torch is slow to exit."""
@@ -181,12 +188,11 @@ class Recorder:
         wait_for(processes, WIND_DOWN_SECONDS)
 
     def _watcher_is_stuck(self) -> bool:
-        timeout, pulse = self._settings.get("timeout"), self.folder / "pulse"
-        return bool(
-            timeout
-            and pulse.exists()
-            and time.time() - pulse.stat().st_mtime > timeout + SILENT_WATCHER_SECONDS
-        )
+        timeout = self._settings.get("timeout")
+        if not timeout:
+            return False
+        beats = [pulse.stat().st_mtime for folder in self.probe_folders for pulse in folder.glob("pulse")]
+        return bool(beats) and time.time() - max(beats) > timeout + SILENT_WATCHER_SECONDS
 
     def _capture(self, code: int | None, place: Place | None, out_of_memory: bool) -> Capture | None:
         stack = (place,) if place else ()
@@ -207,7 +213,8 @@ class Recorder:
     def written(self, capture: Capture, ours: Path) -> tuple[str, ...]:
         """What the last run wrote outside the folder `ours`, once it has ended."""
         self.wind_down()
-        return self._writes.written(capture.sources.values(), ours) if self._writes else ()
+        names = (name for watch in self._writes for name in watch.written(capture.sources.values(), ours))
+        return tuple(dict.fromkeys(names))
 
     def wind_down(self, patience: float = WIND_DOWN_SECONDS) -> None:
         """Give a failed program time to clean up after itself, then end all that is left of it."""

@@ -11,7 +11,8 @@ from shapebisect.explain.codes import with_current_tables
 from shapebisect.explain.diagnosis import all_causes
 from shapebisect.report.data import report_json, schema
 
-SLOW_TO_IMPORT = ("transformers", "torch.compile", "optim.", '"meta"')
+SLOW_TO_IMPORT = ("transformers", "torch.compile", "optim.", '"meta"', "distributed")
+NEED_SEVERAL_RANKS = ("ranks-differ",)  # tests/integrations/test_ranks.py has these
 
 
 def each_cause(program):
@@ -19,7 +20,12 @@ def each_cause(program):
         return [pytest.mark.corpus] if any(it in getattr(cause, program) for it in SLOW_TO_IMPORT) else []
 
     return pytest.mark.parametrize(
-        "cause", [pytest.param(it, id=it.code, marks=marks(it)) for it in all_causes()]
+        "cause",
+        [
+            pytest.param(it, id=it.code, marks=marks(it))
+            for it in all_causes()
+            if it.code not in NEED_SEVERAL_RANKS
+        ],
     )
 
 

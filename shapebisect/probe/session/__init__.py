@@ -16,7 +16,7 @@ from ..imports import when_imported
 from ..incident import Incident, Stop
 from ..places import Places
 from ..protocol import COMPARISONS_FILE, Plan, TestEntry, warning_filter
-from . import children, collector, crashes, randomness, writes
+from . import children, collector, crashes, randomness, ranks, writes
 from .captures import Captures
 from .endings import Endings
 from .logged import on_formatting
@@ -80,6 +80,8 @@ class Session:
             warnings.filterwarnings("error", warning_filter(pattern))
         self.watchdog.watch_for_crashes()
         self.watchdog.watch_for_stalls()
+        if not self.child:
+            ranks.watch_for_termination(self)
         return self
 
     def resume(self, plan: Plan) -> None:
@@ -155,6 +157,8 @@ class Session:
 
     def ran_to_its_end(self) -> None:
         """Make the checks that were put off, and tell the tool how much was compared."""
+        if self.plan.ranks and not self.child:
+            ranks.note_the_end(self)
         if self.tracer is None or self.ended:
             return
         with contextlib.suppress(Stop):

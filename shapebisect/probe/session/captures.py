@@ -15,7 +15,7 @@ from ..expressions import missing_name
 from ..frames import is_ours, own_error
 from ..incident import Incident
 from ..protocol import Header
-from . import writes
+from . import ranks, writes
 from .surveys import save_survey
 
 if TYPE_CHECKING:
@@ -110,6 +110,8 @@ class Captures:
             )
             incident.facts["missing"] = missing_name(error, places, *frames[-1]) if frames else None
             header["own_error"] = own_error(error, frames)
+        with contextlib.suppress(Exception):
+            header["rank"] = ranks.describe_rank(session, incident)
         blobs: list[bytes] = []
         if session.tracer is not None and not header["untraced"]:
             try:

@@ -10,6 +10,7 @@ import os
 import runpy
 import sys
 import threading
+from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
@@ -29,6 +30,8 @@ def main(args: list[str]) -> None:
         plan = Plan.from_json(file.read())
     with contextlib.suppress(OSError):
         os.remove(os.path.join(plan.folder, "unstarted"))
+    if plan.ranks:
+        plan = replace(plan, folder=os.path.join(plan.folder, f"rank-{os.environ['RANK']}"))
     run(plan)
 
 

@@ -171,6 +171,7 @@ class Exporter:
                 dual=value.dual,
                 sparse=thing is not None and thing.is_sparse,
             )
+            entry.update(spread_of(thing))
             if value.kept is not None:
                 self.content(value, value.kept)
         if value.batch is not None:
@@ -316,3 +317,11 @@ def _range(dense: Tensor) -> dict[str, Any]:
     numbers = real[~real.isnan()]
     low, high = (numbers.min().item(), numbers.max().item()) if len(numbers) else (low, high)
     return {"low": low, "high": high, "nans": int(real.isnan().sum()), "infinities": int(real.isinf().sum())}
+
+
+def spread_of(tensor: Any) -> dict[str, Any]:
+    """A DTensor's mesh and placements."""
+    if type(tensor).__name__ != "DTensor" or not type(tensor).__module__.startswith("torch."):
+        return {}
+    placements = [f"{type(it).__name__}({getattr(it, 'dim', '')})" for it in tensor.placements]
+    return {"mesh": list(tensor.device_mesh.shape), "placements": placements}
