@@ -18,7 +18,7 @@ __all__ = ["Case", "diagnoses_of", "explained"]
 
 def explained(report: Report, case: Case, trials: Trials | None) -> Report:
     """The report with its explanation. Without `trials`, only what was recorded is used."""
-    case = replace(case, repro=report.repro, trials=trials)
+    case = replace(case, repro=report.repro, trials=trials, is_minimal=report.status == "reduced")
     diagnoses = diagnoses_of(case)
     if not diagnoses:
         return report

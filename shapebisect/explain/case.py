@@ -28,6 +28,8 @@ class Case:
     repro: Program | None = None
     trials: Trials | None = None
     """None when nothing more may be run."""
+    is_minimal: bool = True
+    """False if the reduction was cut short, so that what the repro keeps need not be needed."""
     project: Path | None = None
     """The folder in which the program ran. None for a stored capture, which may come from elsewhere."""
 
@@ -93,12 +95,33 @@ class Case:
     @cached_property
     def raised_by_user(self) -> bool:
         """Whether it is the user's own `raise` or `assert`, whose words say nothing of a library."""
+        call = self.code.call(self.raised_at)
+        if call is not None and call.callee.startswith(("_assert", "_check")) and "torch" in call.text:
+            return True
+        if self.symptoms.is_from_torchscript and (scripted := self.code.statement(self.in_compiled_code)):
+            return isinstance(scripted.node, ast.Raise | ast.Assert)
         statement = self.code.statement(self.raised_at)
         if statement is None or not isinstance(statement.node, ast.Raise | ast.Assert):
             return False
         if isinstance(statement.node, ast.Raise):
             return statement.node.exc is not None and self.raised_in_users_code
         return self.failure.error == "AssertionError" and self.raised_in_users_code
+
+    @cached_property
+    def in_compiled_code(self) -> Place | None:
+        """The user's line that a compiler was reading. Its message gives that, and the traceback does not."""
+        places = [
+            self.code.index.place(key, line)
+            for file, line in self.symptoms.compiled_frames
+            for key in self.capture.sources
+            if ("/" + file.replace("\\", "/")).endswith("/" + key)
+        ]
+        return places[-1] if places else None
+
+    @property
+    def tracer(self) -> str:
+        """The tracer to speak of, if one is at work."""
+        return "torch.jit" if self.symptoms.is_from_torchscript else self.traceback.tracer or "torch.compile"
 
     @property
     def is_warning(self) -> bool:

@@ -42,18 +42,11 @@ def where_it_fails(case: Case) -> Mention:
 
 
 def _in_compiled_code(case: Case) -> Mention | None:
-    """A compiler gives the frames of the code that it was reading in its message, not in the traceback."""
-    if case.trace.eager_error is not None:
+    if case.trace.eager_error is not None or case.in_compiled_code is None:
         return None
-    places = [
-        case.code.index.place(key, line)
-        for file, line in case.symptoms.compiled_frames
-        for key in case.capture.sources
-        if ("/" + file.replace("\\", "/")).endswith("/" + key)
-    ]
     scripted = case.symptoms.is_from_torchscript
     why = "raises here, inside the scripted code" if scripted else "tracing stops at this line"
-    return Mention(places[-1], why) if places else None
+    return Mention(case.in_compiled_code, why)
 
 
 def suspects(case: Case, found: Search) -> list[Mention]:
@@ -80,20 +73,24 @@ def _kept_ops(case: Case) -> tuple[list[Op], list[Op]]:
 
 def _needed(case: Case, ops: list[Op]) -> Iterator[Mention]:
     for op in ops:
-        yield Mention(op.place, f"the failure needs {case.called(op)}")
+        called = case.called(op)
+        yield Mention(
+            op.place, f"the failure needs {called}" if case.is_minimal else f"the repro runs {called}"
+        )
 
 
 def kept_calls(case: Case) -> Iterator[Mention]:
     """Of a reduced source. A comparison's source is not reduced, so its lines say nothing."""
     if case.failure.kind == "mismatch":
         return
+    defined = {it.node.name for it in case.code.find(ast.ClassDef, "class")}
     for place in reversed([*case.kept_lines.values()]):
         statement = case.code.statement(place)
         value = getattr(statement.node, "value", None) if statement else None
         if statement and isinstance(value, ast.Call):
             name = statement.part(value).callee
-            if name not in ("", "backward", "__init__"):
-                yield Mention(place, f"its call of `{name}` stays in the repro")
+            if name not in ("", "backward", "__init__", "manual_seed", *defined):
+                yield Mention(place, f"the repro keeps its call of `{name}`")
 
 
 def what_the_variant_changes(case: Case, found: Search) -> Iterator[Mention]:

@@ -54,7 +54,7 @@ def _size_of_error(case: Case) -> Iterator[str]:
 def _compilation(case: Case) -> Iterator[str]:
     if case.trace.eager_error is not None:
         error = case.trace.eager_error[0]
-        yield f"It fails without torch.compile too, with {error}: {case.symptoms.headline}"
+        yield f"It fails without {case.tracer} too, with {error}: {case.symptoms.headline}"
     elif case.reduced is not None:
         for backend in {backend_of(case.reduced, op) for op in case.reduced.ops} - {None}:
             yield f"The lightest backend that fails is {backend}."

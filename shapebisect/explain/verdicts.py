@@ -11,14 +11,15 @@ def on_rejected_input(case: Case) -> Blame | None:
     if failure.kind != "exception" or case.raised_by_user or case.raised_at is None:
         return None
     if case.trace.eager_error is not None:
-        return Blame("user", "the code fails without torch.compile too")
+        return Blame("user", f"the code fails without {case.tracer} too")
     if (
         case.in_backward
         or failure.phase == "compile"
         or failure.error.endswith(("ImportError", "NotFoundError"))
     ):
         return None
-    if failure.error == "NotImplementedError" and symptoms.is_unsupported:
+    is_complex = any("complex" in it.dtype for it in case.operands)
+    if symptoms.is_unsupported and (failure.error == "NotImplementedError" or is_complex):
         return Blame("unclear", "the op says that it does not support this input")
     if any(it.sparse or it.dtype.startswith("q") for it in case.operands) and not symptoms.is_about_sizes:
         return Blame("unclear", "the op may have no support for this kind of tensor")
@@ -38,7 +39,7 @@ def on_rejected_input(case: Case) -> Blame | None:
         return Blame("unclear", "no op was shown to fail alone")
     if case.raised_in_users_code or _is_about_its_input(case, fault):
         return rejects
-    return Blame("unclear", f"it fails inside {what}, over something that your code did not give it")
+    return Blame("unclear", f"it fails inside {what}, and nothing shows that its input is at fault")
 
 
 def _is_about_its_input(case: Case, fault: Op) -> bool:
@@ -58,4 +59,5 @@ def _is_about_its_input(case: Case, fault: Op) -> bool:
         or symptoms.is_about_devices
         or symptoms.wrong_kind_of_object
         or symptoms.is_about_arguments
+        or bool(symptoms.advised_keywords)
     )

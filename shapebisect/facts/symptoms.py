@@ -17,6 +17,7 @@ _FROM_A_BACKEND = (
     r"|_STATUS_(INTERNAL|EXECUTION|BAD_PARAM|NOT_SUPPORTED)|invalid configuration argument|bad_optional"
     r"|[Pp]lease (report|file|open) (a|an) (bug|issue)"
 )
+_TRACERS = {"onnx": "torch.onnx.export", "export": "torch.export", "jit": "torch.jit"}
 
 
 @dataclass(frozen=True)
@@ -215,6 +216,10 @@ class Symptoms:
         return self._quotes(r"\ANo module named '([^'.]+)'\Z")
 
     @property
+    def absent_file(self) -> str:
+        return self._quotes(r"No such file or directory: '(.+)'\Z")
+
+    @property
     def object_without_attribute(self) -> str:
         """The type of the object that lacks an attribute."""
         return self._quotes(r"\A'([\w.]+)' object has no attribute")
@@ -222,8 +227,12 @@ class Symptoms:
     @property
     def wrong_kind_of_object(self) -> bool:
         """Whether an attribute was asked of a plain value, which then is no misspelling."""
-        plain = ("NoneType", "tuple", "list", "dict", "str", "int", "float", "function", "numpy.ndarray")
-        return self.object_without_attribute in plain
+        plain = ("NoneType", "tuple", "list", "dict", "str", "int", "float", "numpy.ndarray")
+        return self.object_without_attribute in plain or self.function_taken_for_value
+
+    @property
+    def function_taken_for_value(self) -> bool:
+        return self.object_without_attribute in ("function", "method", "builtin_function_or_method")
 
     @property
     def mentions_none(self) -> bool:
@@ -268,7 +277,7 @@ class Symptoms:
 
     @property
     def leaked_from_backend(self) -> bool:
-        return self._says(_FROM_A_BACKEND)
+        return self._says(_FROM_A_BACKEND) and not self._says("n't support")  # that is a known limit
 
     @property
     def is_refusal(self) -> bool:
@@ -280,12 +289,16 @@ class Symptoms:
         return self._says(r"not implemented for '?Complex")
 
     @property
+    def lacks_narrow_float_kernel(self) -> bool:
+        return self._says(r"not implemented for '?(Half|BFloat16|Float8)")
+
+    @property
     def lacks_sparse_kernel(self) -> bool:
         return self._says(r"from the 'Sparse\w+' backend")
 
     @property
     def is_unsupported(self) -> bool:
-        return self._says(r"(?i)not support|unsupported")
+        return self._says(r"(?i)(not|n't) support|unsupported|\Aaten\.[\w.]+\Z")
 
     @property
     def is_out_of_memory(self) -> bool:
@@ -331,6 +344,11 @@ class Traceback:
             r".*\n +(raise \w|assert .*[(,]|torch\._check|torch\._assert)", self._last_frame
         )
         return on_purpose is not None and not re.search(r"/torch/_(?!functorch/\w+\.py)\w+/", self.last_file)
+
+    @property
+    def tracer(self) -> str:
+        """Which of PyTorch's tracers other than `torch.compile` was at work, if any."""
+        return next((name for folder, name in _TRACERS.items() if self.passes_through(f"torch/{folder}")), "")
 
     def passes_through(self, folder: str) -> bool:
         return f"/{folder}/" in self.text.replace("\\", "/")

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from shapebisect.facts.symptoms import Traceback
 from shapebisect.model.edit import Edit, Evidence
 from shapebisect.model.failure import Failure, headline
 from shapebisect.model.report import Blame, Line, Report
@@ -182,9 +183,9 @@ def _title(failure: Failure) -> str:
         "compile": " in torch.compile",
         "optimizer": " in the optimizer",
     }
-    where = phases.get(failure.phase, f" in {failure.phase}") + (
-        f", step {failure.step:,}" if failure.step else ""
-    )
+    tracer = Traceback(failure.traceback).tracer
+    where = f" in {tracer}" if tracer else phases.get(failure.phase, f" in {failure.phase}")
+    where += f", step {failure.step:,}" if failure.step else ""
     message = one_line(headline(failure.message))
     if len(message) > LONGEST_MESSAGE:  # the rest is mostly a hint, and often one that only hides the bug
         message = textwrap.shorten(message.partition(". ")[0], 2 * LONGEST_MESSAGE, placeholder="...")

@@ -202,6 +202,12 @@ HEALTHY = {
                 optimizer.step()
                 optimizer.zero_grad(set_to_none=False)
     """,
+    "the shift of relative attention": """
+        scores = nn.Linear(5, 12)(torch.randn(2, 3, 6, 5))
+        batch, heads, length, offsets = scores.shape
+        cut = scores.reshape(batch, heads, offsets, length)[:, :, 1:]
+        cut.reshape(batch, heads, length, offsets - 1).mean().backward()
+    """,
     "a pixel shuffle and windows of an image": """
         features = nn.Conv2d(3, 8, 1)(torch.randn(2, 3, 6, 6))
         batch, channels, height, width = features.shape

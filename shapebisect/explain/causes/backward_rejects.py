@@ -39,4 +39,6 @@ def _blame(case: Case) -> Blame:
         op.name == "register_hook" or (op.writes and op.was) for op in reduced.ops
     ):
         return Blame("unclear", "it fails in backward, and needs a hook or an in-place op of yours to do so")
+    if case.owner == "user":
+        return Blame("user", "the backward of your own function fails, or is missing")
     return Blame(case.owner, f"forward accepted these inputs, and {case.owners_name}'s own backward did not")

@@ -5,6 +5,7 @@ from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, cause
 from shapebisect.explain.searched import searched
 from shapebisect.explain.variants import search
+from shapebisect.model.argument import Body, Definition, Member, Opaque, Symbol
 from shapebisect.model.graph import Op
 from shapebisect.model.report import Blame
 from shapebisect.model.value import CONTIGUOUS
@@ -43,11 +44,20 @@ def _is_accident(case: Case) -> bool:
         return False
     if case.failure.error != "AttributeError":
         return case.failure.error != "ZeroDivisionError"
-    if symptoms.object_without_attribute not in ("function", "method"):
-        return False
+    # A function that the user forgot to call is theirs: `layer(x.float)`.
+    return symptoms.function_taken_for_value and not _is_given_a_function(case)
+
+
+def _is_given_a_function(case: Case) -> bool:
+    if case.fault is not None:
+        given = (*case.fault.args, *(value for _, value in case.fault.kwargs))
+        return any(isinstance(it, Opaque | Definition | Symbol | Member | Body) for it in given)
     call = case.code.call(case.raised_at)
-    # A method that the user forgot to call is theirs: `layer(x.float)`.
-    return call is not None and not any(isinstance(it, ast.Attribute) for it in call.node.args)
+    defined = {it.node.name for it in case.code.find(ast.FunctionDef, "def")}
+    return call is None or any(
+        isinstance(it, ast.Attribute | ast.Lambda) or getattr(it, "id", "") in defined
+        for it in call.node.args
+    )
 
 
 def _may_not_care_for_layout(case: Case, fault: Op) -> bool:

@@ -3,13 +3,13 @@ from dataclasses import replace
 
 from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, cause
-from shapebisect.explain.mentions import where_it_fails
+from shapebisect.explain.mentions import kept_calls, where_it_fails
 from shapebisect.explain.searched import searched
 from shapebisect.explain.variants import search
+from shapebisect.model.failure import Place
 from shapebisect.model.report import Blame
 
 _TOLD_TO_FAIL = ("Unsupported", "FailOnRecompileLimitHit", "RecompileError")
-_TRACERS = {"torch/onnx": "torch.onnx.export", "torch/export": "torch.export", "torch/jit": "torch.jit"}
 
 
 @cause("fails-when-traced")
@@ -27,22 +27,26 @@ def fails_when_traced(case: Case) -> Iterator[Diagnosis]:
     """
     if case.failure.kind != "exception" or case.trace.eager_error is not None or case.raised_by_user:
         return
-    tracer = next((name for folder, name in _TRACERS.items() if case.traceback.passes_through(folder)), "")
-    if case.symptoms.is_from_torchscript:
-        tracer = "torch.jit"
-    while_tracing = bool(tracer) or case.failure.phase == "compile"
+    tracer = case.tracer
+    while_tracing = tracer != "torch.compile" or case.failure.phase == "compile"
     if not while_tracing and not (case.repro and "torch.compile" in case.repro.source):
         return
-    tracer = tracer or "torch.compile"
     plain = search(case, "backend", "wrapper")
     if plain.passing is None and (not while_tracing or tracer == "torch.jit"):
         return
     # What the message or a setting allows is nearer to what the user wants than to do without.
     near = search(case, "region", "keyword", "type") if tracer != "torch.compile" else plain
     found = near if near.passing else plain if plain.passing else search(case)
-    stops = [where_it_fails(case)] if case.symptoms.compiled_frames and case.reduced is None else []
+    stops = [where_it_fails(case)] if case.in_compiled_code and case.reduced is None else []
+    # The traceback shows the tracer's call. What it does not show is which of the traced lines matter.
+    stops += [it for it in kept_calls(case) if _is_in_forward(case, it.at)]
     for diagnosis in searched(case, _blame(case, tracer, plain.passing is not None), found, stops):
         yield replace(diagnosis, findings=(*diagnosis.findings, *_what_was_asked(case)))
+
+
+def _is_in_forward(case: Case, place: Place | None) -> bool:
+    statement = case.code.statement(place)
+    return statement is not None and getattr(statement.scope.node, "name", "") == "forward"
 
 
 def _blame(case: Case, tracer: str, passes_without: bool) -> Blame:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.explain.searched import searched
+from shapebisect.explain.variants import Search, search
 from shapebisect.model.report import Blame
+from shapebisect.model.value import is_inexact
 
 
 @cause("op-refuses")
@@ -24,11 +26,20 @@ def op_refuses(case: Case) -> Iterator[Diagnosis]:
         return
     if case.owner in ("user", "unclear") or (fault is None and case.owner != "torch"):
         return
+    found = search(case)
     if symptoms.lacks_complex_kernel:
         blame = Blame("unclear", "the op has no kernel for complex numbers, and may have no meaning for them")
+    elif symptoms.lacks_narrow_float_kernel and not _passes_with_a_wider_float(found):
+        blame = Blame("unclear", "the op has no kernel for this float type, and was not shown to take any")
     else:
         blame = Blame(case.owner, f"the input is valid, and {case.owners_name} refuses it")
-    yield from searched(case, blame, first=_sparse_gradients(case))
+    yield from searched(case, blame, found, _sparse_gradients(case))
+
+
+def _passes_with_a_wider_float(found: Search) -> bool:
+    if found.passing is None:
+        return False
+    return found.change is None or any(is_inexact(value.dtype) for value in found.change.graph.inputs)
 
 
 def _sparse_gradients(case: Case) -> list[Mention]:

@@ -24,7 +24,7 @@ def own_error(case: Case) -> Iterator[Diagnosis]:
         return
     if case.raised_by_user:
         yield Diagnosis(
-            case.raised_at,
+            case.in_compiled_code or case.raised_at,
             "your own check fails",
             Blame("user", "your own check fails"),
             passing=passing(case, "value", "finite", "dtype"),

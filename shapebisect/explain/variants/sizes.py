@@ -46,8 +46,18 @@ def equal_sizes(case: Case, graph: Graph) -> Iterator[Change]:
     for slot in sorted(found, key=lambda slot: (slot.owner not in built, slot.kind != "axis", -found[slot])):
         for size in distinct[:3]:
             if size != found[slot] and size <= 64 and found[slot]:
-                remark = ", so that the sizes are equal" if slot.kind == "axis" else ""
-                yield _described(graph, {slot: size}, remark)
+                yield _described(graph, {slot: size}, _agreement(graph, found, slot, size))
+
+
+def _agreement(graph: Graph, found: Mapping[Slot, int], slot: Slot, size: int) -> str:
+    """The repro's sizes mean nothing to the user. That one axis is as long as another does."""
+    others = [it for it in found if it.kind == "axis" and it.owner != slot.owner and found[it] == size]
+    if slot.kind != "axis" or len(others) != 1:
+        return ""
+    other = others[0]
+    return (
+        f", so that its axis {slot.at} is as long as axis {other.at} of `{render(graph).names[other.owner]}`"
+    )
 
 
 def other_sizes(case: Case, graph: Graph) -> Iterator[Change]:

@@ -17,6 +17,7 @@ from shapebisect.model.graph import Graph, Op
 from shapebisect.model.suspicion import Cure, Demonstration
 from shapebisect.model.value import Shape
 
+RESHAPES = ("view", "reshape")
 RECURRENT = ("lstm", "gru", "rnn")
 WITHOUT_ORDER = ("randn", "rand", "zeros", "ones", "empty", "normal")
 
@@ -38,7 +39,7 @@ def scrambling_reshape(run: Run) -> Iterator[Sighting]:
         grouped = heads.reshape(4, 8, -1).reshape(16, 16, 4).reshape(64, 16).reshape(16, -1)
         grouped.mean().backward()
     """
-    for op in run.ops_named("view", "reshape"):
+    for op in run.ops_named(*RESHAPES):
         tensor, result = run.operands(op)[0], run.result(op)
         if op.id not in run.before_a_loss or result is None or result.dtype != tensor.dtype:
             continue
@@ -85,9 +86,7 @@ def _moved_axis(before: Shape, after: Shape) -> tuple[int, int] | None:
 def _is_certain(run: Run, op: Op, before: Shape, after: Shape, new: int) -> bool:
     """Two sizes may be equal by chance, and the reshape a split followed by a merge."""
     maker = run.maker_past(run.operands(op)[0], ("contiguous",))
-    # Relative attention shifts its scores by padding them, reshaping them and cutting them.
-    is_shift = run.name(maker) in ("cat", "pad") and any(run.name(it) == "indexing" for it in run.users(op))
-    if is_shift or run.name(maker) in WITHOUT_ORDER or run.node(op) is None:
+    if _is_part_of_a_shift(run, op, maker) or run.name(maker) in WITHOUT_ORDER or run.node(op) is None:
         return False
     boundaries = sorted({*_boundaries(before), *_boundaries(after)})
     if any(larger % smaller for smaller, larger in itertools.pairwise(boundaries)):
@@ -99,6 +98,16 @@ def _is_certain(run: Run, op: Op, before: Shape, after: Shape, new: int) -> bool
     if sorted(before) == sorted(after):
         return is_spelled_out and len(after) > 2
     return bool(sizes) and _was_read_from_a_shape(run, sizes[new])
+
+
+def _is_part_of_a_shift(run: Run, op: Op, maker: Op | None) -> bool:
+    """Relative attention shifts its scores by reshaping them, cutting off a row, and reshaping them back."""
+    cuts = [it for it in run.users(op) if run.name(it) == "indexing"]
+    if run.name(maker) in ("cat", "pad") and cuts:
+        return True
+    if maker and run.name(maker) == "indexing":
+        return run.name(run.maker_past(run.operands(maker)[0], ())) in RESHAPES
+    return any(run.name(user) in (*RESHAPES, "viewas") for cut in cuts for user in run.users(cut))
 
 
 def _size_nodes(run: Run, op: Op, after: Shape) -> list[ast.expr]:

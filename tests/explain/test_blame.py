@@ -1,0 +1,53 @@
+"""Blame turns on who raised and about what, and not on the words of a message."""
+
+import pytest
+
+from shapebisect.explain import Case, diagnoses_of
+from tests.explain.test_screen import screen
+
+SCRIPTED = """
+    @torch.jit.script
+    def check(x):
+        assert x.size(0) < 2, "input too large"
+        return x
+    check(torch.ones(4))
+"""
+FORGOT_TO_CALL = """
+    def batch(): return torch.ones(2, 3)
+    nn.BatchNorm1d(3)(batch)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "party"),
+    [
+        ('torch._assert(torch.ones(3).sum() < 1, "logits too large")', "user"),
+        ('torch._check(False, lambda: "not implemented for this batch")', "user"),
+        (SCRIPTED, "user"),
+        (FORGOT_TO_CALL, "user"),
+        ("nn.BatchNorm1d(3)(torch.ones(2, 3).float)", "user"),
+        ("torch.func.vmap(lambda row: row.item())(torch.ones(3))", "user"),
+        ("nn.utils.rnn.pack_padded_sequence(torch.ones(4, 2, 3), torch.tensor([1, 3]))", "user"),
+        ("torch.ones(3, dtype=torch.complex64).sort()", "unclear"),
+    ],
+)
+def test_what_the_record_shows(lab, source, party):
+    capture = lab.record(source)
+    assert diagnoses_of(Case(capture, capture.trace.graph))[0].blame.party == party
+
+
+def test_a_missing_half_kernel_is_no_bug_of_an_op_that_takes_no_floats(lab):
+    assert lab.reduce("torch.bincount(torch.ones(3).half())").blame.party == "unclear"
+
+
+@pytest.mark.corpus
+def test_an_export_is_not_spoken_of_as_a_compile(lab):
+    report = lab.reduce("""
+        class Gate(nn.Module):
+            def forward(self, x):
+                return x + 1 if x.sum() > 0 else x
+        torch.export.export(Gate(), (torch.ones(4),))
+    """)
+    text = screen(report)
+    assert report.blame.party == "unclear" and "x.sum() > 0" in report.lines[0].place.text
+    assert " in torch.export" in text and "torch.compile" not in text
