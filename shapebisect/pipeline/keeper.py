@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shapebisect.model.capture import Capture
 from shapebisect.model.environment import Environment
 from shapebisect.model.errors import UserError
 from shapebisect.model.graph import Op
@@ -77,7 +76,7 @@ class Keeper:
             advice = (
                 filing_advice(report, issue, package, path) if issue and not hurry else privacy_advice(report)
             )
-            self.result = Result(report, (*_nan_advice(capture), *advice))
+            self.result = Result(report, tuple(advice))
         job.tools.recorder.wind_down()
         return self.result
 
@@ -99,13 +98,6 @@ class Keeper:
         if capture.environment is not None:
             return Environment.from_json(capture.environment)
         return self._environment.wait(capture.torch) if self._environment and not hurry else None
-
-
-def _nan_advice(capture: Capture | None) -> list[str]:
-    """A NaN with a traceback was caught by the script's own check."""
-    if capture is None or capture.failure.kind != "nan" or capture.failure.traceback:
-        return []
-    return ["If the script deals with this NaN itself, --no-nan lets it go on."]
 
 
 def _is_counted(op: Op) -> bool:

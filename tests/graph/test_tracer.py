@@ -133,3 +133,16 @@ def test_a_failure_that_only_the_recording_shows_is_doubted(lab):
     """)
     assert report.status == "unreduced"
     assert any("Recording may have caused this" in finding for finding in report.findings)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "torch.nested.nested_tensor([torch.ones(2, 3), torch.ones(4, 3)], layout=torch.jagged).cumsum(1)",
+        "torch.export.export(nn.Linear(3, 2), (torch.ones(4, 5),))",
+    ],
+    ids=["jagged", "fake"],
+)
+@pytest.mark.corpus
+def test_symbolic_sizes_and_values_cost_no_trace(lab, source):
+    assert lab.record(source).trace.raiser is not None

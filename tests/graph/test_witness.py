@@ -206,8 +206,8 @@ def test_the_values_beside_a_missing_key_are_in_no_file(lab):
 
 
 def test_a_nan_that_stops_a_script_names_the_flag_that_would_not(lab):
-    lab.reduce("(torch.zeros(1, requires_grad=True) / 0).backward()")
-    assert "--no-nan" in lab.advice[0]
+    report = lab.reduce("(torch.zeros(1, requires_grad=True) / 0).backward()")
+    assert said(report).count("--no-nan") == 1
 
 
 @pytest.mark.parametrize(

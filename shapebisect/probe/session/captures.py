@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import sys
 import threading
@@ -115,7 +116,9 @@ class Captures:
         blobs: list[bytes] = []
         if session.tracer is not None and not header["untraced"]:
             try:
-                header["trace"], blobs = session.tracer.conclude(incident)
+                trace, contents = session.tracer.conclude(incident)
+                json.dumps(trace)  # one that cannot be written must cost only itself
+                header["trace"], blobs = trace, contents
             except Exception as problem:  # the failure itself is still worth reporting
                 if os.environ.get("SHAPEBISECT_DEBUG"):
                     traceback.print_exc()

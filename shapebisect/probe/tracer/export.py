@@ -209,21 +209,19 @@ class Exporter:
         """Add what a tensor holds: its range always, its bytes if there is room."""
         entry = self.values[self.value(value)]
         try:
-            if list(tensor.shape) != entry["shape"] or not 0 < tensor.numel() <= max(most, MOST_ELEMENTS):
+            if list(tensor.shape) != entry.get("shape") or not 0 < tensor.numel() <= max(most, MOST_ELEMENTS):
                 return
             dense = tensor.detach().to_dense().cpu().resolve_conj().resolve_neg().contiguous()
+            if type(dense) is not Tensor:  # a fake tensor has only symbols to give
+                return
             entry["range"] = _range(dense)
             size = dense.numel() * dense.element_size()
-            if dense.numel() <= most and self._bytes + size <= MOST_BYTES and type(dense) is Tensor:
+            if dense.numel() <= most and self._bytes + size <= MOST_BYTES:
                 self.blobs.append(ctypes.string_at(dense.data_ptr(), size))
                 entry["data"] = [self._bytes, size]
                 self._bytes += size
-        except (
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ):  # on the meta device, escaped from vmap, on a spoiled GPU
-            pass
+        except (RuntimeError, TypeError, ValueError):
+            pass  # on the meta device, escaped from vmap, on a spoiled GPU
 
     def encode(self, thing: Any) -> Any:
         if isinstance(thing, TracedValue):

@@ -80,7 +80,7 @@ class NanWatch:
         for root in roots:
             is_dense = numbers_of(root) is root
             if is_dense and root.numel() == 1 and not root.is_complex():
-                self._gather(root.detach().reshape(1), [root], "forward")
+                self._gather(root, [root], "forward")
 
     def check_gradients(self, parameters: list[Tensor]) -> None:
         if not self._may_look():
@@ -98,13 +98,16 @@ class NanWatch:
 
     def _gather(self, numbers: Tensor, tensors: list[Tensor], phase: str) -> None:
         recorder = self.recorder
-        values = [recorder.tensors.value_of(tensor) for tensor in tensors]
         # A closer look needs the NaN's own step to be the last.
         if not is_read_late(numbers) or recorder.inspector is not None:
             read = [numbers.item()] if phase == "forward" else numbers.tolist()
-            self._judge(_Unread(numbers, values, phase, recorder.step, []), read)
+            found = self._first_nan(read, phase, recorder.step)
+            if found is not None:
+                self.session.stop(_nan_in(recorder.tensors.value_of(tensors[found]), phase))
             return
-        self._unread.append(_Unread(numbers.float().clone(), values, phase, recorder.step, recorder.sites()))
+        values = [recorder.tensors.value_of(tensor) for tensor in tensors]
+        copy = numbers.detach().reshape(-1).to(torch.float32, copy=True)
+        self._unread.append(_Unread(copy, values, phase, recorder.step, recorder.sites()))
         if recorder.step - self._unread[0].step >= STEPS_BETWEEN_READS or len(self._unread) > MOST_UNREAD:
             self.read_the_rest()
 
@@ -117,24 +120,29 @@ class NanWatch:
         read = torch.cat([it.numbers.to(device) for it in unread]).tolist()
         for gathered in unread:
             count = len(gathered.values)
-            self._judge(gathered, read[:count])
+            found = self._first_nan(read[:count], gathered.phase, gathered.step)
             del read[:count]
-
-    def _judge(self, gathered: _Unread, numbers: list[float]) -> None:
-        if gathered.phase == "forward":
-            self.losses.append((gathered.step, numbers[0]))
-            self._streak = self._streak + 1 if math.isnan(numbers[0]) else 0
-            if self._streak < (SCALED_NAN_STREAK if self.is_scaled else 1):
-                return
-        for value, number in zip(gathered.values, numbers):
-            if math.isnan(number):
-                incident = nan_incident(gathered.phase)
-                incident.nan_in = value
-                if gathered.sites:
-                    incident.failure["step"] = gathered.step
-                    incident.failure["stack"] = self.session.places.user_stack(gathered.sites)
+            if found is not None:
+                incident = _nan_in(gathered.values[found], gathered.phase)
+                incident.failure["step"] = gathered.step
+                incident.failure["stack"] = self.session.places.user_stack(gathered.sites)
                 self.session.stop(incident)
                 return
+
+    def _first_nan(self, numbers: list[float], phase: str, step: int) -> int | None:
+        """Which of these losses or norms is a failure, if any."""
+        if phase == "forward":
+            self.losses.append((step, numbers[0]))
+            self._streak = self._streak + 1 if math.isnan(numbers[0]) else 0
+            if self._streak < (SCALED_NAN_STREAK if self.is_scaled else 1):
+                return None
+        return next((index for index, number in enumerate(numbers) if math.isnan(number)), None)
+
+
+def _nan_in(value: TracedValue, phase: str) -> Incident:
+    incident = nan_incident(phase)
+    incident.nan_in = value
+    return incident
 
 
 def nan_incident(phase: str) -> Incident:

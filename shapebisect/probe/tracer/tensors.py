@@ -96,6 +96,8 @@ class Tensors:
             value.requires_grad = True
             # Asking a view for its grad_fn builds one, and raises if it was made under no_grad.
             value.leaf = tensor._base is None and tensor.is_leaf
+        if tensor.is_nested:  # a ragged axis has no one size
+            return value
         try:
             value.shape = tensor.shape
             value.stride = tensor.stride()
@@ -103,7 +105,7 @@ class Tensors:
                 self.copies.keep(value, tensor)
             if forward_ad._current_level >= 0:
                 value.dual = forward_ad.unpack_dual(tensor).tangent is not None
-        except RuntimeError:  # nested and compressed sparse tensors have no strides, and some no shape
+        except RuntimeError:  # compressed sparse tensors have no strides
             pass
         return value
 
