@@ -13,6 +13,7 @@ from shapebisect.model.capture import Capture, Trace
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.outcome import Program
+from shapebisect.model.report import Variant
 from shapebisect.model.value import Shape, Value
 from shapebisect.reduce.trials import Trials
 
@@ -28,6 +29,8 @@ class Case:
     repro: Program | None = None
     trials: Trials | None = None
     """None when nothing more may be run."""
+    control: tuple[Variant, Place] | None = None
+    """For a reduced comparison: the one change with which its sides agree, and the line of that change."""
     is_minimal: bool = True
     """False if the reduction was cut short, so that what the repro keeps need not be needed."""
     project: Path | None = None

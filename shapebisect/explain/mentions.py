@@ -80,8 +80,8 @@ def _needed(case: Case, ops: list[Op]) -> Iterator[Mention]:
 
 
 def kept_calls(case: Case) -> Iterator[Mention]:
-    """Of a reduced source. A comparison's source is not reduced, so its lines say nothing."""
-    if case.failure.kind == "mismatch":
+    """Of a reduced source. Without a control a comparison is hardly reduced, so its lines say nothing."""
+    if case.failure.kind == "mismatch" and case.control is None:
         return
     defined = {it.node.name for it in case.code.find(ast.ClassDef, "class")}
     for place in reversed([*case.kept_lines.values()]):

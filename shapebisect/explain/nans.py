@@ -6,7 +6,6 @@ from shapebisect.explain.case import Case
 from shapebisect.model.graph import Op
 from shapebisect.model.value import Value, is_inexact
 
-HOW_TO_ALLOW = "If your script deals with such a step itself, --no-nan lets it run on."
 _ELEMENTWISE = frozenset(
     [
         "log",
@@ -50,11 +49,11 @@ def birth(case: Case) -> tuple[str, ...]:
     """The findings that say at which step, op and element the NaN was born."""
     fault = case.fault
     if fault is None:
-        return (HOW_TO_ALLOW,)
+        return ()
     in_backward = case.failure.phase == "backward"
     op = f"the backward of {case.called(fault)}" if in_backward else case.called(fault)
     detail = _zero_in_input(case, fault) if in_backward else _first_nan_made(case, fault)
-    return f"The NaN is born at step {fault.step:,}, in {op}{detail}.", HOW_TO_ALLOW
+    return (f"The NaN is born at step {fault.step:,}, in {op}{detail}.",)
 
 
 def first_nan(value: Value) -> int | None:

@@ -25,7 +25,9 @@ def trials_for_explaining(job: Job, found: Found) -> Trials:
 def explain(job: Job, found: Found, trials: Trials | None) -> Report:
     """Without `trials`, only what was recorded is used."""
     report, repro = _unexplained(found), found.repro
-    case = Case(found.capture, repro.graph, repro.lines) if repro else Case(found.capture)
+    case = Case(found.capture)
+    if repro is not None:
+        case = replace(case, reduced=repro.graph, kept_lines=repro.lines, control=repro.control)
     project = None if job.launch.kind == "capture" else job.launch.cwd
     with contained("explaining"):
         if suspicions := kind_of(found.capture).own_explanation():

@@ -51,3 +51,20 @@ def test_an_export_is_not_spoken_of_as_a_compile(lab):
     text = screen(report)
     assert report.blame.party == "unclear" and "x.sum() > 0" in report.lines[0].place.text
     assert " in torch.export" in text and "torch.compile" not in text
+
+
+@pytest.mark.corpus
+def test_a_comparison_that_is_reduced_as_source_names_its_control(lab):
+    report = lab.reduce("""
+        first, second = (torch.ones(2, requires_grad=True) for _ in range(2))
+        leader, follower = (torch.optim.SGD([it], 0.1, momentum=0.9) for it in (first, second))
+        first.grad, second.grad = torch.ones(2), torch.ones(2)
+        leader.step()
+        follower.load_state_dict(leader.state_dict())
+        second.data.copy_(first)
+        leader.step()
+        follower.step()
+        torch.testing.assert_close(first, second)
+    """)
+    assert "load_state_dict" in report.lines[0].place.text and "deep copy" in report.passing.condition
+    assert report.blame.party == "unclear"

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from shapebisect.explain.case import Case, place_of
 from shapebisect.explain.diagnosis import Diagnosis, cause
-from shapebisect.explain.nans import HOW_TO_ALLOW, first_nan, row_of
+from shapebisect.explain.nans import first_nan, row_of
 from shapebisect.explain.spots import Spot
 from shapebisect.explain.upstream import item_of
 from shapebisect.model.report import Blame
@@ -47,7 +47,7 @@ def nan_in_data(case: Case) -> Iterator[Diagnosis]:
         at = place_of(value) or (users[0].place if users else None)
         row = f", in row {row_of(value, position)}" if position is not None and value.shape else ""
         says = f"the NaN comes in with the data: {case.name(value)} holds it here{row}{columns}"
-    yield Diagnosis(at, says, _BLAME, findings=(HOW_TO_ALLOW,))
+    yield Diagnosis(at, says, _BLAME)
     for call, gap in _gap_makers(case):
         yield Diagnosis(call.place, f"`{call.callee}` leaves NaN for {gap}", _BLAME, "guessed")
 

@@ -1,13 +1,16 @@
+import ast
 from collections.abc import Iterator
 
 from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.explain.mentions import where_it_fails
 from shapebisect.explain.searched import searched
+from shapebisect.facts.source import last_name
 from shapebisect.model.graph import Contrast
-from shapebisect.model.report import Blame
+from shapebisect.model.report import Blame, Variant
 from shapebisect.render.expressions import spell
 
+_RANDOM = ("rand", "normal", "uniform", "bernoulli", "multinomial", "sample", "rsample", "gumbel")
 _MUST_NOT_MATTER = ("fused", "foreach", "need_weights", "enable_nested_tensor", "inplace", "out")
 
 
@@ -26,7 +29,13 @@ def sides_differ_in_setting(case: Case) -> Iterator[Diagnosis]:
         torch.testing.assert_close(x.sin(), x.cos())
     """
     contrast = case.reduced.contrast if case.reduced else None
-    if case.failure.kind != "mismatch" or contrast is None:
+    if case.failure.kind != "mismatch":
+        return
+    if case.control is not None:
+        variant, place = case.control
+        changed = Mention(place, f"the two sides agree {variant.condition}")
+        yield from searched(case, _blame_for_source(case, variant), first=[changed])
+    if contrast is None:
         return
     setter = case.trace.graph.by_id.get(contrast.subject) if contrast.kind == "keyword" else None
     first = [where_it_fails(case)]
@@ -35,6 +44,24 @@ def sides_differ_in_setting(case: Case) -> Iterator[Diagnosis]:
             Mention(setter.place, f"sets `{contrast.name}`, the one setting in which the two sides differ")
         )
     yield from searched(case, _blame(case, contrast), first=first)
+
+
+def _blame_for_source(case: Case, control: Variant) -> Blame:
+    source = case.repro.source if case.repro else ""
+    if "torch.compile" not in source or "torch.compile" in control.program.source:
+        return Blame("unclear", "one change makes the two sides agree, and either behaviour may be meant")
+    if _draws_random_numbers(source):
+        return Blame("unclear", "compiled code need not draw the same random numbers as eager code")
+    return Blame("torch", "compilation must not change the result, and it does")
+
+
+def _draws_random_numbers(source: str) -> bool:
+    """Inputs are drawn too, but outside the functions."""
+    functions = [it for it in ast.walk(ast.parse(source)) if isinstance(it, ast.FunctionDef | ast.Lambda)]
+    called = {
+        last_name(it) for function in functions for it in ast.walk(function) if isinstance(it, ast.Call)
+    }
+    return "dropout" in source.lower() or any(name.startswith(_RANDOM) for name in called)
 
 
 def _blame(case: Case, contrast: Contrast) -> Blame:

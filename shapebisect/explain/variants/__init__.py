@@ -63,6 +63,8 @@ def passing(case: Case, *aspects: str) -> Variant | None:
 
 def search(case: Case, *aspects: str) -> Search:
     """Tries the changes of these aspects, or all, the likeliest cure first."""
+    if case.control is not None and not aspects:
+        return Search(passing=case.control[0], edited=case.control[1])
     found = Search()
     if case.trials is None or case.repro is None:
         return found

@@ -69,7 +69,9 @@ def _over_one_number(run: Run) -> Iterator[Sighting]:
 def _over_the_batch(run: Run) -> Iterator[Sighting]:
     for user in run.ops_named(*CLASS_AXES, "@", "matmul", "bmm"):
         given = run.operands(user)[0]
-        softmax = run.maker_past(given, BETWEEN | REARRANGING if run.is_loss(user) else BETWEEN)
+        softmax = run.maker_past(
+            given, {*BETWEEN, *REARRANGING, "indexing"} if run.is_loss(user) else BETWEEN
+        )
         if softmax is None or run.name(softmax) not in SOFTMAXES or _axis(run, softmax) != 0:
             continue
         shape, given_shape = run.operands(softmax)[0].shape or (), given.shape or ()
