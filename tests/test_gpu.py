@@ -5,7 +5,7 @@ from shapebisect.model.editing import on_cpu
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Value
 from shapebisect.render.script import render
-from tests.lab import first_line, said
+from tests.lab import said
 
 
 def test_a_graph_from_a_device_is_moved_to_the_cpu_whole(lab):
@@ -31,7 +31,7 @@ def test_a_failure_that_needs_no_device_gets_a_cpu_repro(lab):
 def test_a_failure_that_needs_the_device_keeps_it(lab):
     report = lab.reduce("nn.Linear(6, 3).cuda()(torch.ones(5, 6))")
     assert "cuda" in report.repro.source
-    assert "on cpu" in report.passing.condition
+    assert report.passing.condition == "when all is on cuda"
 
 
 @pytest.mark.gpu
@@ -40,7 +40,8 @@ def test_a_device_side_assert_is_traced_to_its_op(lab):
         rows = nn.Embedding(5, 3).cuda()(torch.tensor([9], device="cuda"))
         rows.exp().sum().item()
     """)
-    assert first_line(report).startswith("rows =")
+    assert any(line.place.text.startswith("rows =") for line in report.lines)
+    assert report.stats.script_runs == 1 and "synchronize" in report.repro.source
 
 
 @pytest.mark.gpu
@@ -50,6 +51,22 @@ def test_out_of_memory_lists_the_largest_tensors(lab):
         cache[:, None] * cache
     """)
     assert "cache 256 MiB" in said(report)
+
+
+@pytest.mark.gpu
+def test_a_step_is_captured_as_a_cuda_graph(lab):
+    capture = lab.record("""
+        weight, x = torch.ones(4, device="cuda", requires_grad=True), torch.ones(4, device="cuda")
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            (weight * x).sum().backward()
+        torch.cuda.current_stream().wait_stream(side)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            (weight * x).sum().backward()
+        graph.replay()
+    """)
+    assert capture is None
 
 
 def test_an_absurd_allocation_on_the_cpu_keeps_its_sizes(lab):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from shapebisect.explain.case import Case, place_of, source_of
 from shapebisect.explain.diagnosis import Mention
+from shapebisect.explain.switches import needed_settings
 from shapebisect.explain.upstream import entry_of
 from shapebisect.explain.variants import Search
 from shapebisect.explain.variants.change import Change
@@ -51,7 +52,7 @@ def _in_compiled_code(case: Case) -> Mention | None:
 
 def suspects(case: Case, found: Search) -> list[Mention]:
     """Where no line is known to be the cause: those that take part, likeliest first."""
-    fails, changed = where_it_fails(case), list(what_the_variant_changes(case, found))
+    fails, changed = where_it_fails(case), [*needed_settings(case), *what_the_variant_changes(case, found)]
     inner, outer = (list(_needed(case, it)) for it in _kept_ops(case))
     if case.holds_body:  # the ops that remain inside say more than the call does
         return [*inner, fails, *changed, *outer]

@@ -6,16 +6,24 @@ from functools import cached_property
 
 from shapebisect.model.failure import headline
 from shapebisect.model.value import Shape
+from shapebisect.probe.protocol import OUT_OF_DEVICE_MEMORY, OUT_OF_HOST_MEMORY
 
 _REFUSAL = (
     r"too large|too big|cannot exceed|not (yet )?implemented|Could not run '|does not currently support"
-    r"|not yet supported"
+    r"|not yet supported|does not have a deterministic implementation"
 )
 _ORDINARY_DTYPE = r"not implemented for '?(Bool|Byte|Char|Short|Int|Long|Float|Double)\b"
 _FROM_A_BACKEND = (
     r"MKL|DFTI|DNNL|could not (create|execute) a primitive|CUFFT_|illegal memory access|map::at|vector::"
     r"|_STATUS_(INTERNAL|EXECUTION|BAD_PARAM|NOT_SUPPORTED)|invalid configuration argument|bad_optional"
-    r"|[Pp]lease (report|file|open) (a|an) (bug|issue)"
+    r"|[Pp]lease (report|file|open) (a|an) (bug|issue)|(CUDA|HIP) error: invalid argument"
+)
+_LATE = (
+    r"device-side assert|illegal memory access|illegal instruction|misaligned address|launch failure"
+    r"|not supported on global/shared address space|HSA_STATUS_ERROR_EXCEPTION"
+)
+_AFTER_A_FAILED_KERNEL = (
+    r"(BLAS|DNN)_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|NOT_INITIALIZED|MAPPING_ERROR|ALLOC)"
 )
 _TRACERS = {"onnx": "torch.onnx.export", "export": "torch.export", "jit": "torch.jit"}
 
@@ -302,7 +310,35 @@ class Symptoms:
 
     @property
     def is_out_of_memory(self) -> bool:
-        return self._says("out of memory|can't allocate memory")
+        return self._says(OUT_OF_HOST_MEMORY) or self.is_out_of_device_memory
+
+    @property
+    def is_out_of_device_memory(self) -> bool:
+        return self._says(OUT_OF_DEVICE_MEMORY)
+
+    @property
+    def bytes_wanted(self) -> int:
+        """By the allocation that failed, if the message says."""
+        found = re.search(r"(?i)(?:tried to allocate|buffer size:) ([\d.]+) ([KMGT]?)", self.headline)
+        return int(float(found[1]) * 1024 ** " KMGT".index(found[2].upper() or " ")) if found else 0
+
+    @property
+    def is_late(self) -> bool:
+        """Whether a kernel failed on a device, which any later op may be the one to report."""
+        return self._says(_LATE)
+
+    @property
+    def may_be_late(self) -> bool:
+        """A library that meets a failed kernel's error often reports it as its own."""
+        return self.is_late or self._says(_AFTER_A_FAILED_KERNEL)
+
+    @property
+    def needs_training_mode(self) -> bool:
+        return self._says("RNN backward can only be called in training mode")
+
+    @property
+    def graph_output_overwritten(self) -> bool:
+        return self._says("output of CUDAGraphs that has been overwritten")
 
     @property
     def is_from_torchscript(self) -> bool:

@@ -6,6 +6,7 @@ from shapebisect.failures.failed_import import FailedImport
 from shapebisect.failures.gradcheck import FailedGradcheck
 from shapebisect.failures.hang import Hang
 from shapebisect.failures.kind import Kind
+from shapebisect.failures.late_error import LateError
 from shapebisect.failures.mismatch import Mismatch
 from shapebisect.failures.nan import NaN
 from shapebisect.failures.needs_group import InDataParallel, NeedsGroup
@@ -29,6 +30,7 @@ KINDS: list[type[Kind]] = [
     FailedGradcheck,
     Mismatch,
     OutOfMemory,
+    LateError,
     FailedImport,
     Warned,
     FailedOwnCheck,

@@ -10,7 +10,6 @@ from shapebisect.model.capture import Capture
 from shapebisect.model.failure import gist, headline
 from shapebisect.model.outcome import Outcome
 from shapebisect.model.reasons import Event, Reason
-from shapebisect.probe.protocol import Rerun
 
 _ABOUT_RANK = re.compile(
     r"\b\d-?[dD]\b|\bdim\(\)|number of (dim|sizes)|dimensional|must be a (matrix|vector)"
@@ -38,9 +37,6 @@ class Raised(Kind):
         return {"rank"} if _ABOUT_RANK.search(headline(self.failure.message)) else set()
 
     def second_run(self, crash_tick: int) -> SecondRun | None:
-        if self.capture.trace and "device-side assert" in self.failure.message:
-            purpose = "with CUDA_LAUNCH_BLOCKING=1, to find the op that launched the failing kernel"
-            return SecondRun(purpose, Rerun(blocking=True))
         if self.failure.error == "CheckpointError":  # it comes of Python state, which no trace holds
             return None
         return super().second_run(crash_tick)

@@ -7,6 +7,7 @@ from typing import Any
 
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op
+from shapebisect.model.memory import Memory
 from shapebisect.model.rank import Rank, RankState
 from shapebisect.model.survey import Survey
 from shapebisect.model.suspicion import Suspicion
@@ -57,6 +58,11 @@ class Trace:
     """The scope of the checkpointed function that was last run again."""
     largest: tuple[tuple[int, int], ...] = ()
     """On running out of memory: the largest live values, with their bytes."""
+    memory: Memory | None = None
+    state_left_behind: tuple[str, str, str] | None = None
+    """For an optimizer that failed: an entry of its state, its device, and its parameter's other one."""
+    blocking: bool = False
+    """CUDA kernels were launched one at a time, so an error surfaced at the op that caused it."""
     eager_error: tuple[str, str] | None = None
     """How a compiled function fails when it is not compiled."""
     from_statement: bool = False

@@ -1,6 +1,6 @@
 """Edits to a graph, which reducing and explaining share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -103,18 +103,21 @@ def without_region(graph: Graph, region: Arg) -> Graph:
     return replace(graph, ops=tuple(ops), switches=tuple(it for it in graph.switches if it != region))
 
 
-def on_cpu(graph: Graph) -> Graph:
+def on_cpu(graph: Graph, devices: Collection[str] = DEVICES) -> Graph:
     def moved(arg: Arg) -> Arg:
-        return "cpu" if isinstance(arg, str) and arg.split(":")[0] in DEVICES else arg
+        return "cpu" if isinstance(arg, str) and arg.split(":")[0] in devices else arg
 
     ops = []
     for op in graph.ops:
-        op = replace(op, name="cpu") if op.form == "method" and op.name in DEVICES else op
+        if op.form == "method" and op.name in devices:
+            op = replace(op, name="cpu", args=op.args[:1], kwargs=())
         regions = (
             replace(it, args=tuple(map(moved, it.args))) if isinstance(it, Call) else it for it in op.regions
         )
         ops.append(replace(op.transformed(moved), regions=tuple(regions)))
-    values = [replace(value, device="cpu") for value in graph.values.values() if value.device in DEVICES]
+    values = [
+        replace(value, device="cpu") for value in graph.values.values() if moved(value.device) != value.device
+    ]
     return graph.with_ops(ops).with_values(*values)
 
 

@@ -12,7 +12,7 @@ from shapebisect.model.value import Value
 
 Form = Literal["call", "method", "operator", "attribute", "setattr", "getitem", "setitem", "assert"]
 Role = Literal[
-    "", "layer", "function", "wrapped", "backward", "step", "zero_grad", "build", "source", "check"
+    "", "layer", "function", "wrapped", "backward", "step", "zero_grad", "build", "source", "check", "kernel"
 ]
 Keywords = tuple[tuple[str, Arg], ...]
 _CHANGE_STATE = ("backward", "step", "zero_grad", "wrapped")

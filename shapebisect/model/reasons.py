@@ -80,6 +80,14 @@ class NotAsShown:
 
 
 @dataclass(frozen=True)
+class SurfacedLate:
+    """A device's error was traced to an earlier op, which raises this on the CPU."""
+
+    error: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Passed:
     runs: int
     compared_steps: int
@@ -106,6 +114,7 @@ Reason: TypeAlias = (
     | Flaky
     | PassedAtFirst
     | NotAsShown
+    | SurfacedLate
     | Passed
     | Defect
 )

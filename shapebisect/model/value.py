@@ -126,6 +126,18 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Unregistered:
+    """How a module holds a tensor where `.to()` does not look."""
+
+    owner: str
+    """The module's class."""
+    attribute: str
+    container: str
+    """The type of the list or dict that the attribute is, if it is one."""
+    in_a_layer: bool
+
+
+@dataclass(frozen=True)
 class Value:
     """One state of one tensor; or, without a shape, an object such as a layer or an optimizer."""
 
@@ -151,6 +163,7 @@ class Value:
     """The object whose attribute it is, and that attribute."""
     parts: tuple[int, ...] = ()
     """For a layer: its parameters and buffers."""
+    unregistered: Unregistered | None = None
     hooks: tuple[Arg, ...] = ()
     gradient: int | None = None
     mesh: Shape = ()

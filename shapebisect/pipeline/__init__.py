@@ -13,6 +13,7 @@ from shapebisect.model.report import Report
 from shapebisect.pipeline.explaining import explain, trials_for_explaining
 from shapebisect.pipeline.job import Found, Job, Observer, Options
 from shapebisect.pipeline.keeper import Keeper, Result
+from shapebisect.pipeline.late_errors import as_on_device, seen_on_cpu
 from shapebisect.pipeline.privacy import without_secrets
 from shapebisect.pipeline.proof import fall_back, native_backtrace, proving
 from shapebisect.pipeline.runs import first_failure
@@ -76,11 +77,14 @@ def _report_on(job: Job, found: Found | None) -> Report:
         return Report(
             "unreduced", found.capture.failure, worded(Event.STOPPED_BY_A_DEFECT), findings=(defect,)
         )
-    found = search(job, found)
+    original, on_cpu = found.capture, seen_on_cpu(job, found)
+    found = search(job, on_cpu or found)
     found = without_secrets(job, found, trials_for_explaining(job, found))
     job.keep(found)
     reducing = job.trials.count
     found, report = _verify_and_explain(job, found)
+    if on_cpu is not None:
+        found, report = as_on_device(job, found, report, original)
     job.keep(found)
     return replace(report, stats=replace(report.stats, explaining=job.trials.count - reducing))
 

@@ -24,6 +24,9 @@ MAGIC = b"shapebisect capture\n"
 FORMAT = 1
 WRITES_FILE = "writes.json"
 COMPARISONS_FILE = "comparisons.json"
+OUT_OF_HOST_MEMORY = r"DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc"
+OUT_OF_DEVICE_MEMORY = r"(CUDA|HIP|XPU|MPS backend)( error:)? out of memory|Invalid buffer size: \d"
+"""The probe takes stock of the memory after a message that matches either."""
 SURVEY_FILE = "survey"
 """Laid out as a capture, with a trace of the first step and of those unlike all before."""
 

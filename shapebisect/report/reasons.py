@@ -16,6 +16,7 @@ from shapebisect.model.reasons import (
     Refusal,
     RunRefused,
     SourceTooLong,
+    SurfacedLate,
 )
 
 MOST_NAMED = 3
@@ -75,6 +76,11 @@ def worded(reason: Reason | None) -> str:
             return f"The script passed {times} {'time' if times == 1 else 'times'} before it failed."
         case NotAsShown(error, message):
             return f"The run did not give the error that the text shows, which is {error}: {message}"
+        case SurfacedLate(error, message):
+            return (
+                "A device reports a bad index only at some later op. Given the same indices, the op at "
+                f"fault raises at once on the CPU, with {error}: {message}"
+            )
         case Passed():
             return _passed(reason)
         case Defect(doing, where):

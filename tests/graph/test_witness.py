@@ -95,6 +95,14 @@ HEALTHY = {
         gc.collect()
         seen = references[0]() is None
     """,
+    "weights that are swapped after a step": """
+        torch.__future__.set_swap_module_params_on_conversion(True)
+        model = nn.Linear(3, 2)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        model(torch.ones(3)).sum().backward()
+        optimizer.step()
+        seen = bits(*model.double().parameters())
+    """,
     "the frames of a traceback": """
         try:
             nn.Sequential(nn.Dropout(), nn.Linear(2, 2))(torch.ones(3))

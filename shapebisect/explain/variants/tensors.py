@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 from shapebisect.explain.case import Case
 from shapebisect.explain.variants.change import Change, name_in
+from shapebisect.explain.variants.devices import other_device
 from shapebisect.model.editing import (
-    on_cpu,
     passed_through,
     retyped,
 )
@@ -93,7 +92,4 @@ def plain_tensors(case: Case, graph: Graph) -> Iterator[Change]:
                 "sparse",
                 value.id,
             )
-    on_device = [value for value in graph.values.values() if value.device != "cpu"]
-    if on_device:
-        changed = on_cpu(graph).with_values(*(replace(value, device="cpu") for value in on_device))
-        yield Change(changed, f"on cpu; it fails on {on_device[0].device}", "device", on_device[0].id)
+    yield from other_device(case, graph)

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import traceback
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Iterator, NamedTuple
 
 from .. import capture_file
 from ..expressions import missing_name
@@ -36,6 +36,22 @@ class Description(NamedTuple):
 def _say(text: str) -> None:
     with contextlib.suppress(OSError, ValueError):
         print(f"shapebisect: {text}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def _room_to_work() -> Iterator[None]:
+    """A program that ran into its own limit on memory has left none for its capture."""
+    if sys.platform == "win32":
+        yield
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    with contextlib.ExitStack() as stack:
+        if soft != hard:
+            resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+            stack.callback(resource.setrlimit, resource.RLIMIT_AS, (soft, hard))
+        yield
 
 
 def _phase_by_frames(incident: Incident) -> str:
@@ -74,7 +90,8 @@ class Captures:
         if not incident.survived:
             self._saved.add(sort)
         try:
-            self._write(described or self.describe(incident))
+            with _room_to_work():
+                self._write(described or self.describe(incident))
         except Exception as problem:  # the program's own ending must not change on our account
             reason = getattr(problem, "strerror", None) or f"{type(problem).__name__}: {problem}"
             if plan.standalone:
@@ -86,7 +103,8 @@ class Captures:
     def describe(self, incident: Incident, why_no_trace: str = "") -> Description:
         self.busy = True
         try:
-            return self._describe(incident, why_no_trace)
+            with _room_to_work():
+                return self._describe(incident, why_no_trace)
         finally:
             self.busy = False
 

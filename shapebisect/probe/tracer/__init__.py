@@ -17,6 +17,7 @@ from .compare import Comparison
 from .compiled import CompiledCalls
 from .layers import Layers
 from .loaders import Loaders
+from .memory import Growth
 from .patches import Patches
 from .postmortem import PostMortem
 from .raiser import op_frames, repeat_in
@@ -47,6 +48,7 @@ class Tracer:
         self._rerun = rerun = session.plan.rerun or Rerun()
         self.recorder = recorder = Recorder(session.places, rerun.window)
         recorder.crash_tick, recorder.on_crash_tick = rerun.crash_tick, session.watchdog.about_to_crash
+        self.growth = Growth()
         self.patches = patches = Patches(recorder)
         self.layers = Layers(recorder, patches, session.endings.release_ended_frames)
         self.training = Training(recorder, patches, session, self._new_step)
@@ -69,6 +71,7 @@ class Tracer:
     def _new_step(self) -> None:
         recorder = self.recorder
         self.session.endings.forget_logged_error()
+        recorder.guard(self.growth.note, recorder.step, recorder.tensors)
         recorder.inspector = None
         if self.survey is not None:
             self.survey.end_step()

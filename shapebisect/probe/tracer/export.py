@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 RECENT_STEPS, RECENT_OPS = 2, 1200
 MOST_ELEMENTS, MOST_BYTES = 1 << 22, 1 << 27
-_ROLES = {"layer": "layer", "function": "function", "wrapped": "wrapped", "backward": "backward"}
+_ROLES = ("layer", "function", "wrapped", "backward", "kernel")
 
 
 def ancestry(window: list[Op], roots: list[Op]) -> list[Op]:
@@ -40,9 +40,16 @@ def ancestry(window: list[Op], roots: list[Op]) -> list[Op]:
     return todo
 
 
+def _may_fail_late(op: Op) -> bool:
+    """A kernel that is given a bad index, or is the user's own, fails only at some later op."""
+    indices = (it for it in inputs_of(op) if it.dtype in (torch.int64, torch.int32))
+    return op.form == "kernel" or any(value.device.type != "cpu" for value in indices)
+
+
 def relevant(window: list[Op], roots: list[Op], step: int) -> list[Op]:
     recent = [op for op in window[-RECENT_OPS:] if op.step >= step - RECENT_STEPS]
     needed = ancestry(window, roots)
+    recent += ancestry(window, [op for op in window if op.step >= step - 1 and _may_fail_late(op)])
     storages = {value.storage for op in needed for value in inputs_of(op)}
     first = min((op.step for op in needed if op.role != "build"), default=step)
     effects = [
@@ -65,6 +72,8 @@ class Exporter:
     def __init__(self, places: Places, paths: dict[int, str]) -> None:
         self.places = places
         self.paths = paths
+        self.unregistered: dict[int, dict[str, Any]] = {}
+        self.tells_devices_apart = False
         self.blobs: list[bytes] = []
         self.ops: list[dict[str, Any]] = []
         self.values: dict[int, dict[str, Any]] = {}
@@ -85,9 +94,12 @@ class Exporter:
                 numbers.append(self._place_numbers[key])
         return numbers
 
+    def device(self, device: torch.device) -> str:
+        return str(device if self.tells_devices_apart else device.type)
+
     def op(self, op: Op) -> None:
         form, target, args, kwargs = op.form, op.target, op.args, op.kwargs
-        role = op.role or _ROLES.get(form, "")
+        role = op.role or (form if form in _ROLES else "")
         if form in ("torch", "backward"):
             form, target, args, kwargs = spell(op)
         elif form == "optimizer":
@@ -166,7 +178,7 @@ class Exporter:
                 shape=[int(size) for size in value.shape],
                 stride=[int(step) for step in value.stride or ()],
                 dtype=_bare(value.dtype),
-                device=value.device.type,
+                device=self.device(value.device),
                 leaf=value.leaf,
                 dual=value.dual,
                 sparse=thing is not None and thing.is_sparse,
@@ -174,6 +186,8 @@ class Exporter:
             entry.update(spread_of(thing))
             if value.kept is not None:
                 self.content(value, value.kept)
+        if id(thing) in self.unregistered:
+            entry["unregistered"] = self.unregistered[id(thing)]
         if value.batch is not None:
             entry["batch"] = self.batch(value.batch)
         if value.built is not None:
@@ -253,7 +267,7 @@ class Exporter:
         if thing is ... or type(thing) in (complex, range, bytes):
             return {"symbol": "..." if thing is ... else repr(thing), "module": ""}
         if isinstance(thing, torch.device):
-            return thing.type
+            return self.device(thing)
         if isinstance(thing, (torch.dtype, torch.layout, torch.memory_format)):
             return self.encode(Named(thing))
         if isinstance(thing, torch.Generator):

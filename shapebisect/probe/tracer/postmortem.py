@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,16 @@ import torch
 from torch import Tensor
 
 from ..incident import Incident
+from ..passive import attributes
 from ..places import USER
+from ..protocol import OUT_OF_DEVICE_MEMORY, OUT_OF_HOST_MEMORY
 from . import rebuild
 from .export import Exporter, ancestry, relevant
+from .holders import unregistered
 from .loaders import item_forms
+from .memory import Census
 from .raiser import Search, op_frames, repeat_in
+from .recorder import is_tensor
 from .records import Construct, Op, TracedValue, inputs_of, values_in
 from .settings import compiler_settings, settings_in_force
 from .training import parameters_of
@@ -61,6 +67,12 @@ class PostMortem:
         window = sorted([*recorder.ops, *tracer.wrappers.hooks], key=lambda op: op.id)
         roots = [op for op in (self.fault, self.origin, self.raiser, *self.enclosing) if op is not None]
         self._name_from_variables()
+        memory = recorder.guard(self._memory)
+        devices = {value.device for op in window for value in values_in((op.args, op.result))} - {None}
+        # On rank 3 everything is on cuda:3, and a repro should not need four GPUs for that.
+        out.tells_devices_apart = sum(device.type != "cpu" for device in devices) > 1
+        if any(device.type != "cpu" for device in devices):
+            out.unregistered = unregistered(tracer.layers.models.things())
         for op in relevant(window, roots, recorder.step):
             out.op(op)
         self._read_contents(ancestry(window, roots[:2])[:NEAREST_OPS])
@@ -77,7 +89,10 @@ class PostMortem:
             item=self._item_being_read(),
             item_forms=item_forms(self.frames) if fetching else [],
             recomputing=recomputing and recomputing.scope,
-            largest=self._largest_tensors(),
+            largest=self._largest_tensors() if memory else [],
+            memory=memory,
+            state_left_behind=self._state_left_behind(),
+            blocking=os.environ.get("CUDA_LAUNCH_BLOCKING") == "1",
             python=tracer.layers.variables.export(out, tracer.layers, self.frames),
             recorded=recorder.pace.recorded,
             dropped=[recorder.guard.dropped, recorder.guard.first_error],
@@ -233,10 +248,25 @@ class PostMortem:
                         return int(index)  # type: ignore[arg-type]
         return None
 
-    def _largest_tensors(self) -> list[dict[str, Any]]:
+    def _state_left_behind(self) -> list[str] | None:
+        """For an optimizer that failed: an entry of its state, its device, and its parameter's other one."""
+        fault = self.fault
+        optimizer = fault.args[0].alive() if fault and fault.form == "optimizer" and fault.args[0] else None
+        for parameter, state in dict.items(attributes(optimizer).get("state", {})):
+            for key, kept in state.items() if type(state) is dict and is_tensor(parameter) else ():
+                # The count of steps stays on the CPU on purpose.
+                if is_tensor(kept) and kept.ndim and kept.device != parameter.device:
+                    return [str(key), *map(self.out.device, (kept.device, parameter.device))]
+        return None
+
+    def _memory(self) -> dict[str, Any] | None:
         message = self.failure["message"]
-        if "out of memory" not in message and "can't allocate memory" not in message:
-            return []
+        on_cpu = self.failure["error"] == "MemoryError" or re.search(OUT_OF_HOST_MEMORY, message) is not None
+        if not on_cpu and not re.search(OUT_OF_DEVICE_MEMORY, message):
+            return None
+        return Census(self.tracer, self.frames, on_cpu).taken()
+
+    def _largest_tensors(self) -> list[dict[str, Any]]:
         alive = [value for value in self.recorder.tensors.known.values() if value.alive() is not None]
         owners = sorted(
             (value for value in alive if value.shape and value.alive()._base is None), key=_bytes_of

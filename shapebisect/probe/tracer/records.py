@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     Arguments = tuple[Sequence[Any], Mapping[str, Any]]
 
 
+class OwnRef(weakref.ref):  # type: ignore[type-arg]
+    """A weak reference that can be told from the program's. Any to a tensor must be one."""
+
+    __slots__ = ()
+
+
 class TracedValue:
     """One state of one tensor; or, without a shape, an object such as a layer or an optimizer."""
 
@@ -131,7 +137,7 @@ class Notes:
 
     def put(self, thing: object, note: Any) -> None:
         key, notes = id(thing), self._notes
-        notes[key] = (weakref.ref(thing, lambda _: notes.pop(key, None)), note)
+        notes[key] = (OwnRef(thing, lambda _: notes.pop(key, None)), note)
 
     def things(self) -> list[Any]:
         return [thing for thing in (ref() for ref, _ in list(self._notes.values())) if thing is not None]

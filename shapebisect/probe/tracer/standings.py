@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from .nans import numbers_of
-from .records import Notes
+from .records import Notes, OwnRef
 
 if TYPE_CHECKING:
     from torch.optim import Optimizer
@@ -31,7 +30,7 @@ class Clearing:
     def __init__(self) -> None:
         self._steps = self._backward_passes = 0
         self._verdicts: list[bool] = []
-        self._applied: tuple[weakref.ref[Tensor], weakref.ref[Tensor]] | None = None
+        self._applied: tuple[OwnRef, OwnRef] | None = None
         """One parameter, and the gradient that the last step applied, until that is seen cleared."""
 
     @property
@@ -51,7 +50,7 @@ class Clearing:
         if self._steps < WATCHED_STEPS:
             for parameter in parameters:
                 if _has_gradient(parameter) and numbers_of(parameter.grad) is parameter.grad:
-                    self._applied = weakref.ref(parameter), weakref.ref(parameter.grad)
+                    self._applied = OwnRef(parameter), OwnRef(parameter.grad)
 
     def _is_still_there(self) -> bool:
         if self._applied is None:
@@ -67,7 +66,7 @@ class _Watched:
 
     def __init__(self) -> None:
         self.parameter_count = 0
-        self.untrained: list[tuple[weakref.ref[Tensor], Standing]] = []
+        self.untrained: list[tuple[OwnRef, Standing]] = []
         self.clearing = Clearing()
 
 
@@ -88,7 +87,7 @@ class Standings:
         watched: _Watched = self._optimizers.get(optimizer)
         if watched.parameter_count != len(parameters):
             watched.parameter_count = len(parameters)
-            watched.untrained = [(weakref.ref(it), self.of(it)) for it in parameters]
+            watched.untrained = [(OwnRef(it), self.of(it)) for it in parameters]
             for _, standing in watched.untrained:
                 standing.is_optimized = True
         return watched

@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import PackedSequence
 from ..passive import attributes
 from ..stand_in import StandIn
 from .copies import SMALL, Copies
-from .records import Body, Construct, Named, Opaque, TracedValue
+from .records import Body, Construct, Named, Opaque, OwnRef, TracedValue
 
 ATOMS = frozenset({int, float, bool, str, type(None), type(...), torch.dtype, torch.device})
 INDEX_TYPES = frozenset({torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool})
@@ -27,12 +27,6 @@ _HOLD_NO_TENSOR = (
     *(torch.layout, torch.memory_format, torch.Generator, torch._ops.OpOverload, torch._ops.OpOverloadPacket),
     *(TracedValue, Body, Construct, Named, Opaque),
 )
-
-
-class TensorRef(weakref.ref):  # type: ignore[type-arg]
-    """A weak reference that can be told from the program's own."""
-
-    __slots__ = ()
 
 
 def items_of(thing: Any) -> list[Any] | None:
@@ -78,7 +72,7 @@ class Tensors:
 
     def _before_a_swap(self, tensor: Tensor) -> list[Any]:
         self.known.pop(id(tensor), None)
-        return [ref for ref in weakref.getweakrefs(tensor) if type(ref) is not TensorRef]
+        return [ref for ref in weakref.getweakrefs(tensor) if type(ref) is not OwnRef]
 
     def reserve(self, count: int) -> int:
         """The first of that many ids, which nothing else will get."""
@@ -91,7 +85,7 @@ class Tensors:
         value = TracedValue(next(self.numbers))
         value.dtype = dtype = tensor.dtype
         value.device = tensor.device
-        value.alive = TensorRef(tensor)
+        value.alive = OwnRef(tensor)
         if tensor.requires_grad:
             value.requires_grad = True
             # Asking a view for its grad_fn builds one, and raises if it was made under no_grad.

@@ -12,12 +12,13 @@ import torch
 import torch.utils.checkpoint
 
 from ..imports import when_imported
+from ..passive import attributes
 from ..stand_in import StandIn
 from .bodies import inside, new_body, trace_body
 from .layers import Layers
 from .patches import Patches
 from .recorder import Recorder, is_compiling
-from .records import Body, Construct, Named, Op, TracedValue
+from .records import Body, Construct, Named, Op, Opaque, TracedValue
 from .tensors import tensors_in
 from .training import Training
 
@@ -52,6 +53,10 @@ class Wrappers:
         patches.unrecorded(torch.jit, "trace", lift=False)
         patches.unrecorded(torch.jit, "trace_module", lift=False)
         when_imported("torch.export", lambda export: patches.unrecorded(export, "export", lift=True))
+        when_imported(
+            "triton.runtime.jit",
+            lambda jit: patches.replace(jit.JITFunction, "run", self._launching, liftable=True),
+        )
         for name in RETURN_A_FUNCTION:
             spelled = "torch.vmap" if name == "vmap" else f"torch.func.{name}"
             patches.replace(torch.func, name, functools.partial(self._transforming, spelled), liftable=True)
@@ -113,6 +118,17 @@ class Wrappers:
             return self.recorder.run_whole(functools.partial(apply, kind), "function", kind, args, kwargs)
 
         return applying
+
+    def _launching(self, run: Call) -> Call:
+        """A Triton kernel is an op, though one that no repro can spell."""
+
+        def launching(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_compiling() or not self.recorder.is_recording():
+                return run(kernel, *args, **kwargs)
+            function, shown = attributes(kernel).get("fn"), (args, {"grid": Opaque("grid")})
+            return self.recorder.run_whole(run, "kernel", function, (kernel, *args), kwargs, shown)
+
+        return launching
 
     def _transforming(self, name: str, transform: Call) -> Call:
         recorder = self.recorder
