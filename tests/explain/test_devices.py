@@ -1,5 +1,7 @@
 """What fails on a GPU, with no GPU. The meta device stands in: like a GPU, it does not check an index."""
 
+import re
+
 import pytest
 
 from shapebisect.facts.symptoms import Symptoms
@@ -174,7 +176,9 @@ def test_memory_that_grows_at_each_step_gives_its_rate(lab):
     report = lab.reduce(
         LEAK.format("logits.sum().backward(); outputs.append(torch.ones(2**19))").replace("200", "400")
     )
-    assert "Memory grows by 2." in said(report) and report.lines[0].edit is None
+    # Each step keeps 2 MiB. The process's resident size also moves with what malloc holds back.
+    assert 1 < float(re.search(r"Memory grows by ([\d.]+) MiB a step", said(report))[1]) < 4
+    assert report.lines[0].edit is None
 
 
 @pytest.mark.parametrize(
