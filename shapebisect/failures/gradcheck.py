@@ -2,7 +2,6 @@
 
 from shapebisect.failures.kind import Aspect, Kind
 from shapebisect.model.capture import Capture
-from shapebisect.model.reasons import Event
 
 
 class FailedGradcheck(Kind):
@@ -14,6 +13,3 @@ class FailedGradcheck(Kind):
 
     def spared(self) -> set[Aspect]:
         return {"rank", "plainness", "polish"}  # in float32, or at another rank, a right backward fails too
-
-    def why_source_stays_large(self) -> Event:
-        return Event.ONLY_DEAD_CODE_REMOVED

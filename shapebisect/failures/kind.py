@@ -109,6 +109,3 @@ class Kind(ABC):
     def why_not_source(self) -> Reason | None:
         """Set if reducing the source could not show this failure."""
         return None
-
-    def why_source_stays_large(self) -> Reason | None:
-        return None

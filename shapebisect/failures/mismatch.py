@@ -13,7 +13,7 @@ from shapebisect.model.capture import Capture, Trace
 from shapebisect.model.editing import with_added
 from shapebisect.model.graph import Contrast, Graph, Keywords, Op
 from shapebisect.model.outcome import Outcome
-from shapebisect.model.reasons import Event, Inherent
+from shapebisect.model.reasons import Inherent
 from shapebisect.model.value import CONTIGUOUS, Value
 from shapebisect.render.contrast import unfolded
 from shapebisect.render.script import render
@@ -74,9 +74,6 @@ class Mismatch(Kind):
     def why_not_source(self) -> Inherent | None:
         found_by_compare = self.capture.error is not None
         return Inherent("the op, run alone, agrees with its reference") if found_by_compare else None
-
-    def why_source_stays_large(self) -> Event:
-        return Event.ONLY_DEAD_CODE_REMOVED
 
 
 def difference(outcome: Outcome) -> float | None:

@@ -137,7 +137,7 @@ def _with_source(found: Found, result: SourceResult | NoStart) -> Found:
         return found.remarking(Event.PASSES_UNRECORDED) if suspect else found
     if not result.standalone:
         return replace(found, reason=Event.NEEDS_THE_PROJECT)
-    reason = None if result.control else kind_of(capture).why_source_stays_large()
+    reason = Event.ONLY_DEAD_CODE_REMOVED if result.kept_whole else None
     return replace(found, repro=_repro_of(result), reason=reason)
 
 

@@ -152,6 +152,46 @@ def test_a_check_of_the_users_stays_as_they_wrote_it(reduce, check, error, messa
     assert "def " not in result.program.source and "50" not in result.program.source
 
 
+def test_a_check_of_a_number_is_not_made_to_fail_by_making_the_number_up(reduce):
+    script = """
+        import torch
+        loss = (torch.arange(4.0) - 1).square().mean()
+        assert loss.item() < 0.35
+    """
+    result = reduce(script, "AssertionError", "")
+    assert "(torch.arange(4.0) - 1).square().mean()" in result.program.source
+    assert result.kept_whole
+
+
+def test_a_region_whose_removal_cures_the_program_stays(reduce):
+    """Outside the region, a made-up tensor would be refused in the same words."""
+    script = """
+        import torch
+        weight = torch.ones(3, requires_grad=True)
+        with torch.no_grad():
+            (weight * 2).sum().backward()
+    """
+    message = "element 0 of tensors does not require grad and does not have a grad_fn"
+    source = reduce(script, "RuntimeError", message).program.source
+    assert "no_grad" in source and "requires_grad=True" in source
+
+
+@pytest.mark.corpus
+def test_a_scalar_of_a_subclass_stays_a_scalar(reduce, runner):
+    script = """
+        import torch
+        class Tagged(torch.Tensor):
+            pass
+        loss = torch.rand(4, 3).as_subclass(Tagged).mean()
+        f"{loss:.2f}"
+    """
+    source = reduce(
+        script, "TypeError", "unsupported format string passed to Tagged.__format__"
+    ).program.source
+    plain = Program(source.replace(".as_subclass(Tagged)", ""))
+    assert runner.run([plain], 60)[0].status == "passed"
+
+
 def test_a_comparison_is_not_made_to_fail_by_cutting_one_side(reduce):
     script = """
         import torch

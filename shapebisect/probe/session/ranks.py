@@ -104,7 +104,10 @@ def _replica(session: Session, incident: Incident) -> dict[str, Any] | None:
     ):
         return None
     near = [it.f_locals.get("self") for it, _ in incident.frames if it.f_globals is frame.f_globals]
-    models = (it for things in (near, gc.get_objects()) for it in things if issubclass(type(it), kind))
+    called = session.tracer.layers.models.things() if session.tracer else []
+    models = (
+        it for things in (near, called, gc.get_objects()) for it in things if issubclass(type(it), kind)
+    )
     model = next((it for it in models if "reducer" in vars(it)), None)
     if model is None:
         return None

@@ -1,4 +1,4 @@
-"""The changes to a program that may cure it: a call skipped, or a keyword dropped.
+"""The changes to a program that may cure it: a call skipped, a keyword dropped, or a `with` left.
 
 A call is known by its statement's tag and its name, which survive the edits around it.
 """
@@ -10,7 +10,7 @@ import libcst as cst
 
 from shapebisect.reduce.cures import Change
 from shapebisect.reduce.source.draft import Draft, is_constant
-from shapebisect.syntax.tree import assigned, callee, dotted, find, operands, tag_of
+from shapebisect.syntax.tree import assigned, block, callee, dotted, find, operands, tag_of
 
 
 def changes_to(draft: Draft) -> Iterator[Change[Draft]]:
@@ -23,6 +23,17 @@ def changes_to(draft: Draft) -> Iterator[Change[Draft]]:
         for key in (dotted(argument.keyword) for argument in call.args):
             if key and key != "backend":  # the default is the slowest
                 yield Change(partial(without_keyword, tag, callee(call), key))
+
+
+def regions_left(draft: Draft) -> Iterator[Change[Draft]]:
+    for region in find(draft.module, cst.With):
+        if (tag := tag_of(region)) and not any(item.asname for item in region.items):
+            yield Change(partial(_left, tag))
+
+
+def _left(tag: str, draft: Draft) -> Draft | None:
+    regions = [it for it in find(draft.module, cst.With) if tag_of(it) == tag]
+    return draft.edited({regions[0]: [*block(regions[0])]}) if regions else None
 
 
 def calls_named(tag: str, name: str, draft: Draft) -> list[cst.Call]:

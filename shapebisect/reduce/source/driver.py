@@ -52,7 +52,9 @@ _FINE: list[Pass] = [
     numbers.shrink_numbers_apart,
 ]
 _ABSOLUTE = re.compile(r"(?:~|[A-Za-z]:)?[/\\](?!dev/)\w")
-_COMPARES_VALUES = re.compile(r"close\b|\bequal\b|_equal\b|gradcheck|isnan|isfinite|isinf|abs\(")
+_COMPARES_VALUES = re.compile(
+    r"close\b|\bequal\b|_equal\b|gradcheck|isnan|isfinite|isinf|abs\(|\.item\(\)|\bfloat\("
+)
 
 
 def reduce_source(
@@ -103,9 +105,10 @@ def _reduce_project(
         finish.carry_data(problem, project.cwd)
         # Nearly any edit keeps a loop endless or two results apart, and what came of that would show nothing.
         controls: list[Control] = []
+        checks_values = kind.about_values or _checks_values(problem)
         if spin:
             _repeat(problem, _KEEP_MEANING)
-        elif kind.about_values or _checks_values(problem):
+        elif checks_values:
             controls = _reduce_comparison(problem)
         else:
             _reduce(problem)
@@ -114,7 +117,9 @@ def _reduce_project(
         finish.drop_seeds(problem)
         finish.restore_names(problem, draft.scopes.names())
         finish.arrange(problem)
-        return replace(_result(problem.best, project, linked), control=_shown(controls, problem.best, linked))
+        control = _shown(controls, problem.best, linked)
+        kept_whole = checks_values and not spin and not controls
+        return replace(_result(problem.best, project, linked), control=control, kept_whole=kept_whole)
     except RecursionError:  # An expression of many hundred terms.
         return NoStart()
 
@@ -144,11 +149,16 @@ def _reduce(problem: SourceProblem) -> None:
     slice_to_failure(problem)
     statements.drop_what_never_ran(problem)
     numbers.shrink_large_model(problem)
-    _repeat(problem, _COARSE)
     if problem.same.kind.longest_wait:
         _reduce_finely(problem)
-    else:
+        return
+
+    def reduce() -> None:
+        _repeat(problem, _COARSE)
         keeping_cures(problem, cures.changes_to(problem.best), lambda: _reduce_finely(problem))
+
+    # A `with` goes in the first rounds, when there are still too many calls to try each as a cure.
+    keeping_cures(problem, cures.regions_left(problem.best), reduce)
 
 
 def _reduce_finely(problem: SourceProblem) -> None:
@@ -172,15 +182,18 @@ def _repeat(problem: SourceProblem, passes: Sequence[Pass]) -> None:
 
 def _checks_values(problem: SourceProblem) -> bool:
     """Whether the failure is the user's own check of computed values, rather than of shapes or settings."""
+    failure = problem.same.kind.failure
+    is_in_a_test = bool(failure.test and failure.stack and failure.stack[0].file == failure.test.file)
     for statement in problem.failing():
         action = small(statement)
         guard = guard_of(problem.best, statement) if isinstance(action, cst.Raise) else None
-        asserts = isinstance(action, cst.Assert) or any(
+        asserts = (isinstance(action, cst.Assert) and failure.error == "AssertionError") or any(
             callee(call).startswith(("assert", "gradcheck", "gradgradcheck"))
             for call in find(statement, cst.Call)
         )
         check = guard.test if isinstance(guard, cst.If) else statement if asserts else None
-        if check is not None and _COMPARES_VALUES.search(code(check)):
+        # Nearly any made-up tensor would fail what a test asks of a result, such as its shape.
+        if check is not None and (is_in_a_test or _COMPARES_VALUES.search(code(check))):
             return True
     return False
 

@@ -132,7 +132,8 @@ def _replacements(draft: Draft, seen: Observation, node: Node) -> Iterator[cst.B
             yield from _counters(draft, node)
         for part in alike[len(same) : _MOST_PARTS]:
             yield fill("{}.sum()", part) if value.shape == [] and seen.values[part].shape != [] else part
-        if callee(node) == "sum" and value.kind == "tensor":
+        # A subclass can fail as a scalar for one reason, and with an axis for another, in the same words.
+        if callee(node) == "sum" and value.kind == "tensor" and value.type in ("Tensor", "Parameter"):
             yield from operands(node)[:1]
 
 

@@ -63,3 +63,5 @@ class SourceResult:
     """It has files of theirs, or values that their run computed."""
     control: tuple[Variant, Place] | None = None
     """For a comparison: the program with the setting changed that makes it pass, and that setting's line."""
+    kept_whole: bool = False
+    """It checks computed values, so all that computes them has stayed."""
