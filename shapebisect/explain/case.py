@@ -190,7 +190,8 @@ class Case:
         path = self.graph.values[build.outputs[0]].label if build and op.role == "layer" else ""
         title = self.graph.short_title(op)
         if title == "compile":
-            return "the compiled function"
+            call = self.code.call(op.place) if op.by_library else None
+            return f"`{call.callee}`" if call and call.callee else "the compiled function"
         if path.isdigit():
             return f"`{title}` (layer {path})"
         return f"`{path}` ({title})" if path else f"`{title}`"

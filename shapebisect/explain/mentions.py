@@ -9,9 +9,13 @@ from shapebisect.explain.switches import needed_settings
 from shapebisect.explain.upstream import entry_of
 from shapebisect.explain.variants import Search
 from shapebisect.explain.variants.change import Change
+from shapebisect.facts.source import last_name
 from shapebisect.model.graph import Op
 from shapebisect.model.value import CONTIGUOUS, Value, is_inexact
 from shapebisect.render.expressions import spell
+
+_PLUMBING = {"", "backward", "super", "manual_seed", "zeros", "ones", "rand", "randn", "randint", "tensor"}
+"""Nearly every repro keeps such calls, so they say nothing."""
 
 
 def where_it_fails(case: Case) -> Mention:
@@ -82,16 +86,19 @@ def _needed(case: Case, ops: list[Op]) -> Iterator[Mention]:
 
 def kept_calls(case: Case) -> Iterator[Mention]:
     """Of a reduced source. Without a control a comparison is hardly reduced, so its lines say nothing."""
-    if case.failure.kind == "mismatch" and case.control is None:
+    if case.repro is None or not case.kept_lines or (case.failure.kind == "mismatch" and not case.control):
         return
-    defined = {it.node.name for it in case.code.find(ast.ClassDef, "class")}
-    for place in reversed([*case.kept_lines.values()]):
+    defined = {it.node.name for it in case.code.find(ast.ClassDef)}
+    defined |= {it.node.name for it in case.code.find(ast.FunctionDef)}
+    in_repro = [it for it in ast.walk(ast.parse(case.repro.source)) if isinstance(it, ast.Call)]
+    for number, place in reversed([*case.kept_lines.items()]):
         statement = case.code.statement(place)
-        value = getattr(statement.node, "value", None) if statement else None
-        if statement and isinstance(value, ast.Call):
-            name = statement.part(value).callee
-            if name not in ("", "backward", "__init__", "manual_seed", *defined):
-                yield Mention(place, f"the repro keeps its call of `{name}`")
+        if statement is None or hasattr(statement.node, "body"):
+            continue
+        written = {call.callee for call in statement.find(ast.Call)} - defined - _PLUMBING
+        kept = [last_name(call) for call in in_repro if call.lineno == number and last_name(call) in written]
+        if kept:
+            yield Mention(place, f"the repro keeps its call of `{kept[0]}`")
 
 
 def what_the_variant_changes(case: Case, found: Search) -> Iterator[Mention]:

@@ -147,7 +147,11 @@ class Symptoms:
     @property
     def raised_after_backward(self) -> bool:
         """Whether the engine or DDP's reducer objects, and not the op whose backward ran last."""
-        return self.input_unused or self._says(r"reducer\.cpp|mark a variable ready only once")
+        return self.input_unused or self.is_from_reducer
+
+    @property
+    def is_from_reducer(self) -> bool:
+        return self._says(r"reducer\.cpp|mark a variable ready only once")
 
     @property
     def made_in_inference_mode(self) -> bool:

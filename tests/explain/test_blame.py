@@ -68,3 +68,14 @@ def test_a_comparison_that_is_reduced_as_source_names_its_control(lab):
     """)
     assert "load_state_dict" in report.lines[0].place.text and "deep copy" in report.passing.condition
     assert report.blame.party == "unclear"
+
+
+def test_a_failure_that_needs_a_tensor_subclass_names_where_it_begins(lab):
+    report = lab.reduce("""
+        class Image(torch.Tensor):
+            pass
+        pixels = torch.ones(4).as_subclass(Image)
+        print(f"{pixels.mean():.4f}")
+    """)
+    assert "as_subclass" in report.lines[0].place.text and "subclass Image" in report.passing.condition
+    assert report.blame.party == "unclear"

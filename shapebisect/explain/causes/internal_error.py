@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from shapebisect.explain.case import Case
-from shapebisect.explain.diagnosis import Diagnosis, cause
+from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.explain.searched import searched
 from shapebisect.model.report import Blame
 
@@ -29,4 +29,14 @@ def internal_error(case: Case) -> Iterator[Diagnosis]:
         blame = Blame(owner, "an internal error leaked out, where the input should work or get a clear error")
     else:
         return
-    yield from searched(case, blame)
+    yield from searched(case, blame, first=list(_ddp_options(case)))
+
+
+def _ddp_options(case: Case) -> Iterator[Mention]:
+    """DDP's reducer fails in backward, far from the line that set it up."""
+    if case.symptoms.is_from_reducer:
+        for call in case.code.calls("DistributedDataParallel", "DDP"):
+            if options := ", ".join(f"`{it.arg}`" for it in call.node.keywords if it.arg):
+                yield Mention(
+                    call.place, f"the assert is in DDP's reducer, which is set up here with {options}"
+                )

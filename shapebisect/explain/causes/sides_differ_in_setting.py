@@ -5,6 +5,7 @@ from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.explain.mentions import where_it_fails
 from shapebisect.explain.searched import searched
+from shapebisect.explain.variants import search
 from shapebisect.facts.source import last_name
 from shapebisect.model.graph import Contrast
 from shapebisect.model.report import Blame, Variant
@@ -31,10 +32,12 @@ def sides_differ_in_setting(case: Case) -> Iterator[Diagnosis]:
     contrast = case.reduced.contrast if case.reduced else None
     if case.failure.kind != "mismatch":
         return
-    if case.control is not None:
-        variant, place = case.control
-        changed = Mention(place, f"the two sides agree {variant.condition}")
-        yield from searched(case, _blame_for_source(case, variant), first=[changed])
+    if case.reduced is None:
+        # A reduction that ran out of time hands on no control.
+        found = search(case) if case.control else search(case, "wrapper")
+        if found.passing is not None:
+            changed = Mention(found.edited, f"the two sides agree {found.passing.condition}")
+            yield from searched(case, _blame_for_source(case, found.passing), found, [changed])
     if contrast is None:
         return
     setter = case.trace.graph.by_id.get(contrast.subject) if contrast.kind == "keyword" else None

@@ -71,7 +71,7 @@ def search(case: Case, *aspects: str) -> Search:
     with contextlib.suppress(OutOfTime):
         if case.reduced is not None:
             _vary_graph(case, case.reduced, case.trials, aspects, found)
-        elif case.failure.kind != "mismatch":  # two formulas agree by chance on many inputs
+        elif case.failure.kind != "mismatch" or aspects:  # two formulas agree by chance on many inputs
             _vary_source(case, case.repro, case.trials, aspects, found)
     return found
 

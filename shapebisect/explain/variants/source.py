@@ -49,6 +49,7 @@ def source_variants(program: Program, aspects: Container[str] | None = None) -> 
         "in place": _out_of_place,
         "detach": _detached,
         "layout": _layouts,
+        "type": _plain_tensors,
         "name": _keys,
         "value": _values,
         "dtype": _dtypes,
@@ -138,6 +139,13 @@ def _layouts(scopes: Scopes) -> Edits:
     turned = [node for node in find(scopes.module, cst.Attribute) if node.attr.value in ("T", "mT")]
     for view in [*_calls(scopes, _VIEWS), *turned]:
         yield {view: fill("{}.contiguous()", view.deep_clone())}, f"when {_name(scopes, view)} is contiguous"
+
+
+def _plain_tensors(scopes: Scopes) -> Edits:
+    for call in _calls(scopes, {"as_subclass"}):
+        if isinstance(call.func, cst.Attribute) and call.args:
+            subclass = code(call.args[0].value)
+            yield {call: call.func.value}, f"with a plain tensor in place of the subclass {subclass}"
 
 
 def _dtypes(scopes: Scopes) -> Edits:
