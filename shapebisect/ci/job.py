@@ -59,6 +59,8 @@ def _options(settings: Settings, python: Path) -> list[str]:
     for flag, seconds in (("--budget", settings.budget), ("--timeout", settings.timeout)):
         if seconds is not None:
             options += [flag, str(seconds)]
+    if settings.fix:
+        options.append("--fix")
     options += [f"--fail-on={code}" for code in settings.fail_on]
     options += [f"--fail-on-warning={pattern}" for pattern in settings.fail_on_warning]
     return options

@@ -37,6 +37,7 @@ class Settings:
     python: str | None = None
     out: Path = Path("shapebisect-out")
     junit: Path | None = None
+    fix: bool = False
     fail_on: tuple[str, ...] = ()
     fail_on_warning: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -125,6 +126,9 @@ def _parse(key: str, value: Any, root: Path, label: str) -> Any:
         if not holds:
             raise UserError(f"{label} must be {what}, not {value!r}")
 
+    if key == "fix":
+        need(isinstance(value, bool), "true or false")
+        return value
     if key in ("paths", "exclude"):
         items = [value] if isinstance(value, str) else value
         need(isinstance(items, list) and all(isinstance(i, str) and i for i in items), "one or more paths")

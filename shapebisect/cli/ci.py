@@ -38,6 +38,9 @@ def ci(
         typer.Option(metavar="DIR", help="Gets a folder for each failure. Default: shapebisect-out."),
     ] = None,
     junit: Annotated[str | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Prove an edit for each failure, and write fix.patch.")
+    ] = False,
     fail_on: FailOn = None,
     fail_on_warning: FailOnWarning = None,
 ) -> None:
@@ -55,6 +58,7 @@ def ci(
         "python": python,
         "out": out,
         "junit": junit,
+        "fix": fix or None,
         "fail-on": fail_on,
         "fail-on-warning": fail_on_warning,
     }

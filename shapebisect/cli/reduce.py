@@ -50,6 +50,7 @@ def reduce(
         Option(metavar="N", min=1, help=f"The steps that --compare checks (default {DEFAULT_STEPS})."),
     ] = None,
     source: Annotated[bool, Option("--source", help="Reduce the source, not the graph of ops.")] = False,
+    fix: Annotated[bool, Option("--fix", help="Prove an edit on a copy, and write fix.patch.")] = False,
     own: Annotated[
         list[str] | None, Option(metavar="PACKAGE", help="Count an installed package as yours.")
     ] = None,
@@ -88,6 +89,7 @@ def reduce(
         nan=not no_nan,
         compare_steps=(steps or DEFAULT_STEPS) if compare else 0,
         source=source,
+        fix=fix,
         own=tuple(own or ()),
         checks=read_checks({"fail-on": fail_on, "fail-on-warning": fail_on_warning}),
     )
@@ -114,6 +116,16 @@ def reduce(
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again as it exits
         where = result.unsaved or f"it is in {folder.path}"
         raise UserError(f"cannot print the result: {error.strerror}; {where}") from None
+    if pipeline.can_fix(launch, result):
+        wanted = progress.ask("Try the edit on a copy of your program?")
+        if wanted is None:
+            Console(highlight=False).print("To prove the edit on a copy of your program, add --fix.")
+        elif wanted:
+            try:
+                report = pipeline.fix(launch, options, folder, progress, result)
+            finally:
+                progress.stage(None)
+            terminal.show_fix(Console(highlight=False), report, folder.path)
     codes = {"passed": ExitCode.DID_NOT_FAIL, "unreduced": ExitCode.NO_REPRO}
     raise typer.Exit(
         ExitCode.INTERRUPTED if result.interrupted else codes.get(report.status, ExitCode.REDUCED)

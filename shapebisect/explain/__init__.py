@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from shapebisect.explain.case import Case
-from shapebisect.explain.diagnosis import Cause, Diagnosis, all_causes
+from shapebisect.explain.diagnosis import TURNS, Cause, Diagnosis, all_causes
 from shapebisect.explain.mentions import where_it_fails
 from shapebisect.explain.notes import notes_on
 from shapebisect.explain.rank import lines_of, proposals_of, ranked
@@ -39,13 +39,10 @@ def explained(report: Report, case: Case, trials: Trials | None) -> Report:
 
 def diagnoses_of(case: Case) -> list[Diagnosis]:
     """Best first."""
-    causes = all_causes()
-    return ranked(
-        _ask((it for it in causes if it.decisive), case)
-        or _ask((it for it in causes if not (it.decisive or it.fallback or it.last_resort)), case)
-        or _ask((it for it in causes if it.fallback), case)
-        or _ask((it for it in causes if it.last_resort), case)
-    )
+    for turn in TURNS:
+        if found := _ask((it for it in all_causes() if it.turn == turn), case):
+            return ranked(found)
+    return []
 
 
 def _ask(causes: Iterable[Cause], case: Case) -> list[Diagnosis]:
@@ -58,7 +55,7 @@ def _ask(causes: Iterable[Cause], case: Case) -> list[Diagnosis]:
 
 def _last_line(case: Case, leading: Diagnosis) -> list[Line]:
     """Where it fails, unless that is only a call of `backward`, or only echoes another process."""
-    if any(it.decisive and it.code == leading.code for it in all_causes()):
+    if any(it.turn == "decisive" and it.code == leading.code for it in all_causes()):
         return []
     at, says = where_it_fails(case)
     at_backward = case.failure.phase == "backward" and (case.fault is None or case.fault.role == "backward")

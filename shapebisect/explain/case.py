@@ -1,10 +1,11 @@
 """All that a diagnosis may reason from: the full-size run, the reduced repro, and a way to run more."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 from shapebisect.explain.spots import Code
 from shapebisect.facts.flow import changed_by, opened, writers_after
@@ -17,6 +18,7 @@ from shapebisect.model.report import Variant
 from shapebisect.model.value import Shape, Value
 from shapebisect.reduce.trials import Trials
 
+T = TypeVar("T")
 _NO_TRACE = Trace(Graph((), {}))
 
 
@@ -35,6 +37,17 @@ class Case:
     """False if the reduction was cut short, so that what the repro keeps need not be needed."""
     project: Path | None = None
     """The folder in which the program ran. None for a stored capture, which may come from elsewhere."""
+
+    def once(self, find: Callable[["Case"], T]) -> T:
+        """The result of an investigation that several causes share."""
+        if find not in self._found:
+            self._found[find] = find(self)
+        found: T = self._found[find]
+        return found
+
+    @cached_property
+    def _found(self) -> dict[object, Any]:
+        return {}
 
     @property
     def failure(self) -> Failure:

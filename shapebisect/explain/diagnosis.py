@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from shapebisect.explain.case import Case
 from shapebisect.model.edit import Edit, Evidence, Trail
@@ -41,6 +41,12 @@ class Diagnosis:
 
 
 Finder = Callable[[Case], Iterator[Diagnosis]]
+Turn = Literal["decisive", "specific", "conflict", "fallback", "last resort"]
+TURNS: tuple[Turn, ...] = ("decisive", "specific", "conflict", "fallback", "last resort")
+"""The causes of one turn are asked only if none of an earlier turn has a diagnosis.
+
+A decisive one stands alone, since the op that was running is only a bystander.
+"""
 
 
 class Documented:
@@ -72,12 +78,7 @@ class Cause(Documented):
 
     code: str
     find: Finder
-    fallback: bool = False
-    """It is asked only when no other cause has a diagnosis."""
-    last_resort: bool = False
-    """It is asked only when no fallback has one either."""
-    decisive: bool = False
-    """It is asked first, and its diagnosis stands alone: the op that was running is only a bystander."""
+    turn: Turn = "specific"
 
     def diagnose(self, case: Case) -> Iterator[Diagnosis]:
         return (replace(diagnosis, code=self.code) for diagnosis in self.find(case))
@@ -86,13 +87,11 @@ class Cause(Documented):
 _CAUSES: dict[str, Cause] = {}
 
 
-def cause(
-    code: str, *, fallback: bool = False, last_resort: bool = False, decisive: bool = False
-) -> Callable[[Finder], Finder]:
+def cause(code: str, *, turn: Turn = "specific") -> Callable[[Finder], Finder]:
     """Registers a finder, which yields its diagnoses from the likeliest down. A code never changes."""
 
     def register(find: Finder) -> Finder:
-        _CAUSES[code] = Cause(code, find, fallback, last_resort, decisive)
+        _CAUSES[code] = Cause(code, find, turn)
         return find
 
     return register

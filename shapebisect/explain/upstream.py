@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from shapebisect.explain.case import Case
 from shapebisect.model.graph import Graph, Op
 from shapebisect.model.value import Batch, Value
 
@@ -62,3 +63,19 @@ def item_of(graph: Graph, value: Value, position: int) -> tuple[Batch, int] | No
             return None
         value = sources[0]
     return None
+
+
+def batch_of(graph: Graph, op: Op) -> Batch | None:
+    return next((value.batch for value in feeding(graph, op) if value.batch), None)
+
+
+def short_last_batch(case: Case) -> str:
+    """In words, if the failing op's batch is short, and made its operands unlike those before."""
+    batch = batch_of(case.graph, case.fault) if case.fault else None
+    if batch is None or not 0 < len(batch.indices) < (batch.batch_size or 0) or batch.number < 2:
+        return ""
+    if tuple(value.shape for value in case.operands) in case.earlier_shapes:
+        return ""
+    rows = "1 row" if len(batch.indices) == 1 else f"{len(batch.indices)} rows"
+    total = f" ({batch.length:,} items)" if batch.length else ""
+    return f"the last batch has {rows}; the others had {batch.batch_size}{total}"

@@ -1,6 +1,7 @@
 """The user's sources as syntax trees: the expression at a place, and edits that keep all other text."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -85,7 +86,7 @@ class SourceIndex:
     def add_setting(self, key: str, text: str, node: ast.AST) -> None:
         """Let a node stand for a value in a file that is not Python."""
         self.sources[key], self._keys[node] = text, key
-        self._trees[key] = ast.Module([], [])
+        self._keys[self._trees.setdefault(key, ast.Module([], []))] = key
 
     def has(self, node: ast.AST) -> bool:
         return node in self._keys
@@ -125,8 +126,45 @@ class SourceIndex:
         ]
         return next((call for call in calls if last_name(call) == name), next(iter(calls), None))
 
+    def returned_at(self, place: Place) -> ast.AST | None:
+        """What the `return` on a line gives."""
+        returns = (it for it in ast.walk(self.tree(place.source_key)) if isinstance(it, ast.Return))
+        return next((it.value for it in returns if it.lineno <= place.line <= span_of(it).end_line), None)
+
     def text_of(self, node: ast.AST) -> str:
-        span, lines = span_of(node), self._encoded(self.key_of(node))
+        return self.text_at(self.key_of(node), span_of(node))
+
+    def text_with(self, node: ast.AST, splices: Sequence[Splice]) -> str:
+        """A node's text after some replacements inside it."""
+        key, at, parts = self.key_of(node), span_of(node).start, []
+        for span, text in sorted((span_of(where), text) for where, text in splices):
+            parts += [self.text_at(key, at.to(span.start)), text]
+            at = span.end
+        return "".join([*parts, self.text_at(key, at.to(span_of(node)))])
+
+    def line_of(self, node: ast.AST) -> str:
+        """The whole of its first line."""
+        return self._encoded(self.key_of(node))[span_of(node).line - 1].decode()
+
+    def setting_name(self, node: ast.AST) -> str:
+        """The name before a value on its line: `width` for `width: 8` and for `"--width", default=8`."""
+        before = self.line_of(node).encode()[: span_of(node).column].decode()
+        return str(
+            (
+                re.findall(r"--([\w-]+)", before)
+                or re.findall(r"([A-Za-z_][\w-]*)\W*(?:int\W*)?$", before)
+                or [""]
+            )[-1]
+        )
+
+    def end_of_line(self, node: ast.AST) -> Span:
+        """After its last line, and any comment there."""
+        line = span_of(node).end_line
+        column = len(self._encoded(self.key_of(node))[line - 1])
+        return Span(line, column, line, column)
+
+    def text_at(self, key: str, span: Span) -> str:
+        lines = self._encoded(key)
         whole = b"\n".join(lines[span.line - 1 : span.end_line])
         return whole[span.column : len(whole) - len(lines[span.end_line - 1]) + span.end_column].decode()
 

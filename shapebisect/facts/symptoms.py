@@ -246,6 +246,14 @@ class Symptoms:
     def function_taken_for_value(self) -> bool:
         return self.object_without_attribute in ("function", "method", "builtin_function_or_method")
 
+    def names_type(self, name: str) -> bool:
+        """Whether it objects to a value of this type."""
+        return self._says(rf"(?:'|\bnot |\bgot |\bfound )(?:[\w.]+\.)?{re.escape(name)}\b")
+
+    @property
+    def unpacking_failed(self) -> bool:
+        return self._says("values to unpack|cannot unpack")
+
     @property
     def mentions_none(self) -> bool:
         return self._says("NoneType")

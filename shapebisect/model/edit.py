@@ -21,6 +21,8 @@ class Edit:
     after: str
     meaning: str = ""
     """What it would mean for the model, as a phrase: "`fc` takes 400 features"."""
+    standing: int = 0
+    """Edits of one diagnosis with the same standing are not told apart by any evidence."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from shapebisect.model.edit import Edit, Evidence, Trail
 from shapebisect.model.failure import Failure, Place
+from shapebisect.model.fix import Fix
 from shapebisect.model.outcome import Program
 
 Status = Literal["reduced", "partial", "unreduced", "passed"]
@@ -71,6 +72,8 @@ class Report:
     suspicions: tuple[Line, ...] = ()
     """What looks wrong in the run, whether or not it has to do with a failure."""
     trail: Trail | None = None
+    fix: Fix | None = None
+    """None unless edits were to be tried on a copy."""
     findings: tuple[str, ...] = ()
     op: str = ""
     """The op at fault, as a maintainer would search for it: `torch.nn.HuberLoss`."""

@@ -1,7 +1,8 @@
-"""record → reduce → verify → explain → report. Each stage takes values and returns one."""
+"""record → reduce → verify → explain → fix → report. Each stage takes values and returns one."""
 
 import contextlib
 import gc
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from shapebisect.model.launch import Launch
 from shapebisect.model.reasons import Defect, Event, NotAsShown, Passed
 from shapebisect.model.report import Report
 from shapebisect.pipeline.explaining import explain, trials_for_explaining
+from shapebisect.pipeline.fixing import FirstRun, can_be_copied, with_fix
 from shapebisect.pipeline.job import Found, Job, Observer, Options
 from shapebisect.pipeline.keeper import Keeper, Result
 from shapebisect.pipeline.late_errors import as_on_device, seen_on_cpu
@@ -23,8 +25,9 @@ from shapebisect.pipeline.tools import Tools, check_room, open_tools
 from shapebisect.reduce.trials import Budget, Trials
 from shapebisect.report.folder import ResultFolder
 from shapebisect.report.reasons import worded
+from shapebisect.target.run.runner import open_runner
 
-__all__ = ["Observer", "Options", "Result", "Tools", "open_tools", "reduce"]
+__all__ = ["Observer", "Options", "Result", "Tools", "can_fix", "fix", "open_tools", "reduce"]
 
 
 def reduce(
@@ -57,10 +60,32 @@ def reduce(
 
 
 def _report(job: Job, capture: Capture | None) -> Report:
+    began = time.time()
     with job.trials.budget.paused():  # the script's own run is not ours to cut short
         found = Found(capture) if capture else first_failure(job)
         found, suspicions = suspected(job, found)
-    return replace(_report_on(job, found), suspicions=suspicions)
+    first = FirstRun(began, time.time() - began)
+    report = replace(_report_on(job, found), suspicions=suspicions)
+    if not job.options.fix:
+        return report
+    return with_fix(report, job.launch, job.options, job.tools.runner, job.observer, first, job.trials.budget)
+
+
+def can_fix(launch: Launch, result: Result) -> bool:
+    """Whether `fix` has something to try."""
+    report = result.report
+    is_whole = not result.interrupted and not result.unsaved
+    return is_whole and report.fix is None and bool(report.proposals) and can_be_copied(launch, report)
+
+
+def fix(launch: Launch, options: Options, folder: ResultFolder, observer: Observer, result: Result) -> Report:
+    """Does for a finished result what `options.fix` would have done."""
+    seconds = result.report.stats.seconds
+    first = FirstRun(time.time() - seconds, seconds)
+    with open_runner(launch.python) as runner:
+        report = with_fix(result.report, launch, options, runner, observer, first, Budget(options.budget))
+    folder.save_findings(report, result.redact)
+    return report
 
 
 def _report_on(job: Job, found: Found | None) -> Report:

@@ -28,6 +28,7 @@ class Options:
     nan: bool = True
     compare_steps: int = 0
     source: bool = False
+    fix: bool = False
     own: tuple[str, ...] = ()
     checks: Checks = field(default_factory=Checks)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class Result:
     interrupted: bool = False
     unsaved: str = ""
     """Why the result could not be written."""
+    redact: Callable[[str], str] = str
 
 
 class Keeper:
@@ -76,7 +77,7 @@ class Keeper:
             advice = (
                 filing_advice(report, issue, package, path) if issue and not hurry else privacy_advice(report)
             )
-            self.result = Result(report, tuple(advice))
+            self.result = Result(report, tuple(advice), redact=redact)
         job.tools.recorder.wind_down()
         return self.result
 

@@ -199,3 +199,56 @@ class Header(_Header, total=False):
     rank: dict[str, Any] | None
     torch: dict[str, Any]
     environment: dict[str, Any]
+
+
+ACCOUNT_FILE, OUTPUT_FILE = "account.json", "output"
+
+
+class Rehearsal(TypedDict):
+    """Asks for one run of a copy of the program, in which some files have other content."""
+
+    kind: str
+    target: str
+    args: list[str]
+    cwd: str
+    cells: list[tuple[str, str, bool]]
+    """For a notebook: each cell's key and source, and whether it may raise."""
+    files: dict[str, str]
+    """The real path of each edited file, and the file that holds its new content."""
+    results: str
+    """The folder for `ACCOUNT_FILE`, `OUTPUT_FILE` and captures."""
+    overlaid: list[str]
+    """The folders whose changes are to go to scratch."""
+    since: float
+    """When the user's own run began."""
+    confined: bool
+    seed: int
+    enough_steps: int
+    """Once it has made this many steps, it may run for only `patience` seconds more."""
+    patience: float
+    stops_at_nan: bool
+    recording: dict[str, Any] | None
+    """Fields of a `Plan`, if the run is to be recorded."""
+
+
+class Account(TypedDict, total=False):
+    """What a copy did. It is written as the copy goes, since a crash would leave none."""
+
+    ending: str
+    """`end`, `enough`, `nan` or `failed`; nothing so far."""
+    errors: list[tuple[str, str]]
+    """The type and message of its exception, and of those that led to it."""
+    frames: list[tuple[str, int]]
+    """The file or cell, and the line, of each frame of that exception, innermost first."""
+    steps: int
+    losses: list[str]
+    finite: bool
+    trained: int
+    """How many of the optimizers' weights have had a gradient other than zero."""
+    idle: int
+    warnings: list[tuple[str, str, list[str]]]
+    """The category and message of each, and the lines of code that were running."""
+    imported: list[str]
+    """The installed modules that it brought in."""
+    heavy: bool
+    """It used a device, or so much memory that copies are not to run side by side."""

@@ -68,6 +68,22 @@ class Trail(Struct):
     against: list[Step]
 
 
+class Patch(Struct):
+    """Edits that belong together. Each applies to the text that those before it leave."""
+
+    evidence: edit.Evidence
+    ran: Annotated[str, Meta(description='Completes "Your program ...".')]
+    steps: Annotated[int, Meta(description="The training steps that the edited copy made.")]
+    edits: list[Edit]
+
+
+class Fix(Patch):
+    """What fix.patch holds."""
+
+    workaround: Annotated[bool, Meta(description="The bug is a library's, and stays.")]
+    alternatives: Annotated[list[Patch], Meta(description="Proved too, with other results.")]
+
+
 class Stats(Struct):
     """What the result cost."""
 
@@ -92,6 +108,7 @@ class Report(Struct):
     stats: Stats
     code: Annotated[str, Meta(description="That of the leading diagnosis.")] = ""
     trail: Trail | None = None
+    fix: Annotated[Fix | None, Meta(description="Null without --fix, or if there is no patch.")] = None
     test: Annotated[str | None, Meta(description="Under pytest: the node id of the test.")] = None
     suspicions: Annotated[list[Line], Meta(description="What looks wrong, though it raises nothing.")] = []
 
@@ -115,10 +132,26 @@ def report_json(found: report.Report, redact: Redact) -> Any:
         stats=Stats(stats.script_runs, stats.candidates, stats.seconds, stats.explaining),
         code=found.code,
         trail=Trail(_steps(trail.given, redact), _steps(trail.against, redact)) if trail else None,
+        fix=_fix(found, redact),
         test=redact(how.test.id) if how and how.test else None,
         suspicions=[_line(line, redact) for line in found.suspicions],
     )
     return msgspec.to_builtins(written)
+
+
+def _fix(found: report.Report, redact: Redact) -> Fix | None:
+    if found.fix is None or found.fix.patch is None:
+        return None
+    best, *others = (
+        Patch(
+            it.evidence,
+            redact(it.ran),
+            it.steps,
+            [shown for one in it.edits if (shown := _edit(one, redact))],
+        )
+        for it in (found.fix.patch, *found.fix.alternatives)
+    )
+    return Fix(best.evidence, best.ran, best.steps, best.edits, found.blame.is_library, others)
 
 
 def _line(line: report.Line, redact: Redact) -> Line:

@@ -29,4 +29,4 @@ def code_and_note(line: str) -> tuple[str, str]:
 
 def _rows(before: list[str], after: list[str], context: int) -> list[str]:
     rows = list(difflib.unified_diff(before, after, n=context, lineterm=""))[2:]
-    return [row for row in rows if not row.startswith("@@")]
+    return [" …" if row.startswith("@@") else row for row in rows[1:] if context or not row.startswith("@@")]

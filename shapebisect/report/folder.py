@@ -1,4 +1,4 @@
-"""The result folder: repro.py, passing.py, data/, issue.md and report.json."""
+"""The result folder: repro.py, passing.py, data/, fix.patch, issue.md and report.json."""
 
 import contextlib
 import dataclasses
@@ -65,12 +65,17 @@ class ResultFolder:
 
     def save(self, report: Report, issue: str | None, redact: Callable[[str], str]) -> None:
         self.save_programs(report.repro, report.passing.program if report.passing else None)
-        self.write("report.json", json.dumps(report_json(report, redact), indent=2) + "\n")
+        self.save_findings(report, redact)
         if issue is not None:
             self.write("issue.md", issue)
 
+    def save_findings(self, report: Report, redact: Callable[[str], str]) -> None:
+        if report.fix and report.fix.patch:
+            self.write("fix.patch", report.fix.patch.diff.encode(errors="surrogateescape"))
+        self.write("report.json", json.dumps(report_json(report, redact), indent=2) + "\n")
+
     def names(self) -> list[str]:
-        order = ("repro.py", "passing.py", "data", "issue.md", "report.json")
+        order = ("repro.py", "passing.py", "data", "fix.patch", "issue.md", "report.json")
         return [name + "/" * (name == "data") for name in order if (self.path / name).exists()]
 
     def release(self) -> None:

@@ -1,5 +1,6 @@
 """The last screen: the answer, its evidence, then the repro. For a library's bug the repro is the answer."""
 
+import shlex
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,11 +39,13 @@ def show(console: Console, report: Report, folder: Path, names: Sequence[str], a
         _verdict_and_findings(screen, report)
         _repro(screen, report, MOST_REPRO_LINES)
         _lines(screen, "In your program:", report.lines)
+        _patch(screen, report)
     else:
         _answer(screen, report)
         _verdict_and_findings(screen, report)
-        _lines(screen, "Also look at:", report.lines[1:])
+        _lines(screen, "Also look at:", [it for it in report.lines[1:] if it.evidence != "proved"])
         _repro(screen, report, MOST_REPRO_LINES_AFTER_AN_ANSWER)
+    _about_the_fix(screen, report, folder)
     _suspicions(screen, report)
     screen.paragraph(_summary(report), "dim")
     screen.row(one_line(f"Wrote {folder}/{{{', '.join(names)}}}"))
@@ -51,6 +54,13 @@ def show(console: Console, report: Report, folder: Path, names: Sequence[str], a
             screen.row(line)
         else:
             screen.say(line)
+
+
+def show_fix(console: Console, report: Report, folder: Path) -> None:
+    """For a fix that was asked for after the result was shown."""
+    screen = Screen(console)
+    _patch(screen, report)
+    _about_the_fix(screen, report, folder)
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,9 @@ class Screen:
 
 def _answer(screen: Screen, report: Report) -> None:
     first = report.lines[0]
-    if first.edit is None:
+    if report.fix and report.fix.patch:
+        _patch(screen, report)
+    elif first.edit is None:
         lead = "Look at" if first.evidence != "guessed" else "No cause was shown. Start at"
         screen.paragraph(f"{lead} {first.place}:", "bold")
         screen.row()
@@ -111,6 +123,45 @@ def _answer(screen: Screen, report: Report) -> None:
         screen.row()
         for row, is_slip in rows:
             screen.row(f"  {row}", "bold yellow" if is_slip else "")
+
+
+def _patch(screen: Screen, report: Report) -> None:
+    if report.fix is None or (patch := report.fix.patch) is None:
+        return
+    places = " and ".join(str(edit.place) for edit in patch.edits)
+    what = "this edit" if len(patch.edits) == 1 else "these edits"
+    lead = f"A workaround: change {places}" if report.blame.is_library else f"Change {places}"
+    if patch.evidence == "proved":
+        screen.paragraph(f"{lead}. With {what} your program {patch.ran} (fix.patch):", "bold")
+    else:
+        screen.paragraph(
+            f"{lead}. With {what} the recorded ops pass, at their real size (fix.patch):", "bold"
+        )
+    screen.row()
+    for edit in patch.edits:
+        screen.diff(edit, indent=2)
+
+
+def _about_the_fix(screen: Screen, report: Report, folder: Path) -> None:
+    if (fix := report.fix) is None:
+        return
+    if fix.patch is None:
+        screen.paragraph(f"No patch: {fix.reason}.", "yellow")
+        return
+    if fix.patch.evidence != "proved":
+        screen.paragraph(f"The patch is not proved. Your program {fix.patch.ran}.", "yellow")
+    if fix.alternatives:
+        meanings = "; ".join(edit.meaning for edit in fix.patch.edits)
+        screen.paragraph(
+            f"With the patch, {meanings}. Only you can say whether that is meant: it also runs with"
+        )
+    for other in fix.alternatives:
+        for edit in other.edits:
+            screen.row()
+            screen.say(f"{edit.place}, where {edit.meaning}:", indent=2)
+            screen.diff(edit, indent=4)
+    screen.paragraph("To apply the patch:")
+    screen.row(f"  git apply {shlex.quote(one_line(str(folder / 'fix.patch')))}")
 
 
 def _verdict_and_findings(screen: Screen, report: Report) -> None:

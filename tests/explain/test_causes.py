@@ -58,7 +58,8 @@ def test_it_leads_on_its_example(lab, snapshot, cause):
 @each_cause("silent_on")
 def test_it_is_silent_on_a_failure_that_is_like_its_own(lab, cause):
     capture = lab.record(cause.silent_on)
-    if capture.failure.kind in ("nan", "mismatch"):  # their op is found by a second run, or by the reduction
+    # A conflict is found by experiment, and the op of these kinds by a second run or by the reduction.
+    if cause.turn == "conflict" or capture.failure.kind in ("nan", "mismatch"):
         report = lab.reduce(cause.silent_on)
         codes = [report.code, *(line.code for line in report.lines)]
     else:  # the whole trace stands in for a repro, which saves reducing it

@@ -45,7 +45,7 @@ def test_a_bare_squeeze_that_takes_the_batch_axis(lab):
             F.binary_cross_entropy(chance, torch.ones(rows)).backward()
     """)
     assert first_line(report).startswith("score =")
-    assert "(1, 1) becomes ()" in said(report)
+    assert report.lines[0].edit.after.endswith(".squeeze(1)")
 
 
 @pytest.mark.parametrize(("keyword", "suggested"), [("", True), (", batch_first=True", False)])
@@ -54,7 +54,7 @@ def test_batch_first_is_suggested_only_where_it_is_missing(lab, keyword, suggest
         rnn = nn.GRU(3, 5{keyword})
         rnn(torch.randn(7, 11, 3), torch.zeros(1, {7 if suggested else 11}, 5))
     """)
-    assert ("Suggestion: batch_first=True" in report.lines[0].why) == suggested
+    assert ("batch_first=True" in report.lines[0].edit.after) == suggested
 
 
 def test_a_tuple_handed_on_inside_a_sequential(lab):

@@ -60,7 +60,7 @@ def test_a_check_in_a_package_is_kept_as_the_users_call(lab, tmp_path):
 
 
 def test_when_nothing_passes_it_says_what_was_tried(lab):
-    report = lab.reduce("torch.ones(3, 3).flip(0, 0)")
+    report = lab.reduce("torch.einsum('i->j', torch.ones(3))")
     assert report.passing is None
     assert "variants passes. What was changed:" in said(report)
 

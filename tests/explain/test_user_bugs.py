@@ -12,7 +12,7 @@ def test_a_layer_that_does_not_fit_is_named_where_it_was_built(lab):
         model(torch.randn(4, 5, 20))
     """)
     assert first_line(report) == 'net["norm"] = nn.BatchNorm1d(13)'
-    assert "built for 13" in said(report) and "11 would fit" in said(report)
+    assert report.lines[0].edit.after == 'net["norm"] = nn.BatchNorm1d(11)'
     assert report.blame.party == "user"
 
 
@@ -22,11 +22,11 @@ def test_an_input_with_its_channels_last_is_not_blamed_on_the_layer(lab):
         photos = torch.rand(2, 24, 20, 3)
         conv(photos)
     """)
-    assert first_line(report) == "conv(photos)"
-    assert "another axis" in said(report)
+    assert first_line(report).startswith("photos =")
+    assert "(2, 3, " in report.lines[0].why
 
 
-def test_a_short_last_batch_points_at_the_loader(lab):
+def test_a_short_last_batch_is_kept_if_an_edit_can_keep_it(lab):
     report = lab.reduce("""
         rows = torch.utils.data.TensorDataset(torch.randn(21, 6, 3))
         loader = torch.utils.data.DataLoader(rows, batch_size=8)
@@ -35,20 +35,19 @@ def test_a_short_last_batch_points_at_the_loader(lab):
             out, _ = rnn(x, torch.zeros(1, 8, 5))
             out.sum().backward()
     """)
-    assert first_line(report).startswith("loader =")
-    assert "step 3, the last batch, has 5 rows; the others had 8 (21 items)" in said(report)
-    assert "Suggestion: drop_last=True" in said(report)
+    assert "torch.zeros(1, x.size(0), 5)" in report.lines[0].edit.after
+    assert "the last batch has 5 rows; the others had 8 (21 items)" in said(report)
+    assert "drop_last=True" in report.proposals[-1].edit.after
 
 
-def test_a_size_is_followed_back_to_the_op_that_rounded_it(lab):
+def test_a_size_that_was_rounded_down_is_grown_back_by_name(lab):
     report = lab.reduce("""
         signal = torch.randn(2, 4, 75)
         coarse = F.avg_pool1d(signal, 2)
         fine = F.interpolate(coarse.tanh(), scale_factor=2)
         signal - fine
     """)
-    assert first_line(report) == "coarse = F.avg_pool1d(signal, 2)"
-    assert "37 came from 75 through `avg_pool1d`" in said(report)
+    assert report.lines[0].edit.after == "fine = F.interpolate(coarse.tanh(), size=signal.shape[2:])"
 
 
 def test_a_slice_that_ran_off_the_end(lab):
@@ -58,8 +57,7 @@ def test_a_slice_that_ran_off_the_end(lab):
         positions = table[:64]
         tokens * 2 + positions
     """)
-    assert first_line(report) == "positions = table[:64]"
-    assert "asks for 64, and gets only 50" in said(report)
+    assert report.lines[0].edit.after == "table = torch.randn(64, 7)"
 
 
 def test_an_index_is_traced_to_its_dataset_item_through_a_subset(lab):
@@ -84,7 +82,8 @@ def test_a_head_with_too_few_classes(lab):
         F.nll_loss(head(torch.randn(10, 6)).log_softmax(1), labels)
     """)
     assert first_line(report) == "head = nn.Linear(6, 10)"
-    assert "11 would fit" in said(report)
+    afters = [line.edit.after for line in report.proposals]
+    assert afters[0] == "head = nn.Linear(6, 11)" and any("- 1" in it for it in afters)
 
 
 def test_a_dtype_is_followed_to_where_it_entered(lab):
@@ -95,7 +94,7 @@ def test_a_dtype_is_followed_to_where_it_entered(lab):
         nn.Linear(3, 2)(scaled.relu())
     """)
     assert first_line(report).startswith("raw =")
-    assert "float64 enters here, from numpy" in said(report)
+    assert report.lines[0].edit.after.endswith(".float()")
     assert report.passing.condition == "when `x` is float32, not float64"
 
 

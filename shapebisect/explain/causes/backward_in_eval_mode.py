@@ -6,7 +6,7 @@ from shapebisect.explain.mentions import where_it_fails
 from shapebisect.model.report import Blame
 
 
-@cause("backward-in-eval-mode", decisive=True)
+@cause("backward-in-eval-mode", turn="decisive")
 def backward_in_eval_mode(case: Case) -> Iterator[Diagnosis]:
     """A recurrent layer ran in eval mode, in which cuDNN keeps nothing for a backward.
 

@@ -6,7 +6,7 @@ from shapebisect.explain.searched import searched
 from shapebisect.model.report import Blame
 
 
-@cause("backward-rejects", fallback=True)
+@cause("backward-rejects", turn="fallback")
 def backward_rejects(case: Case) -> Iterator[Diagnosis]:
     """A library's backward fails on inputs that its forward accepted.
 

@@ -7,7 +7,7 @@ from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.model.report import Blame
 
 
-@cause("ddp-option-fails", decisive=True)
+@cause("ddp-option-fails", turn="decisive")
 def ddp_option_fails(case: Case) -> Iterator[Diagnosis]:
     """`DistributedDataParallel` fails on any model with one of its options, and passes without it.
 

@@ -9,7 +9,7 @@ from shapebisect.model.failure import Place
 from shapebisect.model.report import Blame
 
 
-@cause("ddp-unused-parameters", decisive=True)
+@cause("ddp-unused-parameters", turn="decisive")
 def ddp_unused_parameters(case: Case) -> Iterator[Diagnosis]:
     """`DistributedDataParallel` waits for the gradient of a parameter that took no part in the loss.
 

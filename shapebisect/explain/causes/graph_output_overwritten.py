@@ -9,7 +9,7 @@ from shapebisect.model.report import Blame
 _MODES = ("reduce-overhead", "max-autotune", "cudagraphs")
 
 
-@cause("graph-output-overwritten", decisive=True)
+@cause("graph-output-overwritten", turn="decisive")
 def graph_output_overwritten(case: Case) -> Iterator[Diagnosis]:
     """The output of a CUDA graph is used after the graph has run again, and has written over it.
 

@@ -6,7 +6,7 @@ from shapebisect.facts.imports import failed_import
 from shapebisect.model.report import Blame
 
 
-@cause("import-fails", fallback=True)
+@cause("import-fails", turn="fallback")
 def import_fails(case: Case) -> Iterator[Diagnosis]:
     """An import fails, which the environment may cause as well as the code.
 

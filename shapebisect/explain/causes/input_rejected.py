@@ -8,7 +8,7 @@ from shapebisect.explain.variants import search
 from shapebisect.explain.verdicts import on_rejected_input
 
 
-@cause("input-rejected", fallback=True)
+@cause("input-rejected", turn="fallback")
 def input_rejected(case: Case) -> Iterator[Diagnosis]:
     """An op, or a library's function, rejects what your code gives it.
 

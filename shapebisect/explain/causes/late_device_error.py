@@ -8,7 +8,7 @@ from shapebisect.model.report import Blame
 MOST_SUSPECTS = 3
 
 
-@cause("late-device-error", decisive=True)
+@cause("late-device-error", turn="decisive")
 def late_device_error(case: Case) -> Iterator[Diagnosis]:
     """A kernel failed on the device, and no index that was kept explains it. It may be a kernel of your own.
 

@@ -14,7 +14,7 @@ from shapebisect.model.value import Unregistered, Value
 _BLAME = Blame("user", "a module holds something that `.to()` does not move")
 
 
-@cause("left-off-the-device", decisive=True)
+@cause("left-off-the-device", turn="decisive")
 def left_off_the_device(case: Case) -> Iterator[Diagnosis]:
     """A model was moved, but not its layers in a plain list, or a tensor that is only an attribute.
 

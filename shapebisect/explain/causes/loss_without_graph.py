@@ -9,7 +9,7 @@ from shapebisect.model.report import Blame
 from shapebisect.model.value import is_inexact
 
 
-@cause("loss-without-graph", fallback=True)
+@cause("loss-without-graph", turn="fallback")
 def loss_without_graph(case: Case) -> Iterator[Diagnosis]:
     """Backward or `autograd.grad` is asked of a tensor that was made from nothing that requires grad.
 

@@ -17,7 +17,7 @@ _EPSILON = "1e-8"
 _UNDEFINED_AT_ZERO = ("sqrt", "rsqrt", "log", "log2", "log10", "pow", "**", "reciprocal")
 
 
-@cause("nan-born", fallback=True)
+@cause("nan-born", turn="fallback")
 def nan_born(case: Case) -> Iterator[Diagnosis]:
     """An op makes NaN, in forward or backward, from inputs that hold none.
 

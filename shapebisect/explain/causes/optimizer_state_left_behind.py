@@ -5,7 +5,7 @@ from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.model.report import Blame
 
 
-@cause("optimizer-state-left-behind", decisive=True)
+@cause("optimizer-state-left-behind", turn="decisive")
 def optimizer_state_left_behind(case: Case) -> Iterator[Diagnosis]:
     """An optimizer's state was loaded or made before the model moved to its device.
 

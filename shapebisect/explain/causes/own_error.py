@@ -7,7 +7,7 @@ from shapebisect.explain.variants import passing, search
 from shapebisect.model.report import Blame
 
 
-@cause("own-error", fallback=True)
+@cause("own-error", turn="fallback")
 def own_error(case: Case) -> Iterator[Diagnosis]:
     """Your own `assert` or `raise` fires, or your Python fails without any tensor op.
 

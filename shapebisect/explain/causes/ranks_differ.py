@@ -9,7 +9,7 @@ from shapebisect.model.report import Blame
 MOST_SIDES = 4
 
 
-@cause("ranks-differ", decisive=True)
+@cause("ranks-differ", turn="decisive")
 def ranks_differ(case: Case) -> Iterator[Diagnosis]:
     """The ranks of a job meet in different collectives, give one different tensors, or one never comes."""
     sides = disagreement(case.capture)

@@ -9,7 +9,7 @@ from shapebisect.model.report import Blame
 from shapebisect.model.value import CONTIGUOUS
 
 
-@cause("sides-differ", fallback=True)
+@cause("sides-differ", turn="fallback")
 def sides_differ(case: Case) -> Iterator[Diagnosis]:
     """Two results that should agree differ, and no one setting explains it.
 

@@ -6,7 +6,7 @@ from shapebisect.explain.searched import searched
 from shapebisect.model.report import Blame
 
 
-@cause("unexplained", last_resort=True)
+@cause("unexplained", turn="last resort")
 def unexplained(case: Case) -> Iterator[Diagnosis]:
     """No other diagnosis fits. The lines are those that take part, and the blame is `unclear`.
 

@@ -61,8 +61,8 @@ def passing(case: Case, *aspects: str) -> Variant | None:
     return search(case, *aspects).passing
 
 
-def search(case: Case, *aspects: str) -> Search:
-    """Tries the changes of these aspects, or all, the likeliest cure first."""
+def search(case: Case, *aspects: str, sparing: Collection[int] = ()) -> Search:
+    """Tries the changes of these aspects, or all, the likeliest cure first. It spares some values and ops."""
     if case.control is not None and not aspects:
         return Search(passing=case.control[0], edited=case.control[1])
     found = Search()
@@ -70,7 +70,7 @@ def search(case: Case, *aspects: str) -> Search:
         return found
     with contextlib.suppress(OutOfTime):
         if case.reduced is not None:
-            _vary_graph(case, case.reduced, case.trials, aspects, found)
+            _vary_graph(case, case.reduced, case.trials, aspects, sparing, found)
         elif case.failure.kind != "mismatch" or aspects:  # two formulas agree by chance on many inputs
             _vary_source(case, case.repro, case.trials, aspects, found)
     return found
@@ -91,9 +91,17 @@ def _changes(case: Case, graph: Graph) -> Iterator[Change]:
         yield from family(case, graph)
 
 
-def _vary_graph(case: Case, graph: Graph, trials: Trials, aspects: Collection[str], found: Search) -> None:
+def _vary_graph(
+    case: Case,
+    graph: Graph,
+    trials: Trials,
+    aspects: Collection[str],
+    sparing: Collection[int],
+    found: Search,
+) -> None:
     change = None if aspects else _measure(case, graph, trials, found)
-    changes = _distinct(graph, (it for it in _changes(case, graph) if not aspects or it.aspect in aspects))
+    wanted = (it for it in _changes(case, graph) if not aspects or it.aspect in aspects)
+    changes = _distinct(graph, (it for it in wanted if it.value not in sparing))
     tried: list[Change] = []
     while change is None and len(tried) < MOST_RUNS and (batch := list(islice(changes, trials.jobs))):
         tried += batch

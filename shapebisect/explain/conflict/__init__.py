@@ -1,0 +1,1 @@
+"""Finds two facts that an op cannot square, and the edit to the user's own code that squares them."""

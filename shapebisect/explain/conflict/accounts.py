@@ -1,0 +1,182 @@
+"""Words what an inquiry found: each edit that was replayed, or else where the two facts come from."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shapebisect.explain.case import Case
+from shapebisect.explain.conflict.demands import Probe
+from shapebisect.explain.conflict.inquiry import Inquiry, inquire
+from shapebisect.explain.conflict.replay import TensorFact
+from shapebisect.explain.conflict.search import Cure
+from shapebisect.explain.diagnosis import Diagnosis, Mention
+from shapebisect.explain.upstream import short_last_batch
+from shapebisect.explain.variants import search as search_variants
+from shapebisect.facts.origins.written import sources_of
+from shapebisect.model.argument import Ref
+from shapebisect.model.edit import Evidence, Trail, TrailStep
+from shapebisect.model.report import Variant
+
+_VARIANTS = {"dtype": ("dtype",), "layout": ("layout",), "range": ("index", "size"), "size": ("size", "rank")}
+
+
+def conflict_in(case: Case) -> str:
+    """`size`, `dtype`, `layout`, `range` or `value`; empty if the inquiry has nothing to say."""
+    inquiry = case.once(inquire)
+    if inquiry is None or inquiry.search is None:
+        return ""
+    if aspect := inquiry.search.conflict.aspect:
+        return aspect
+    if not inquiry.cures:
+        return ""
+    is_about_a_kind = case.failure.error in ("TypeError", "AttributeError") or case.symptoms.unpacking_failed
+    return "value" if is_about_a_kind else "size"
+
+
+def accounts(case: Case) -> Iterator[Diagnosis]:
+    inquiry = case.once(inquire)
+    assert inquiry is not None
+    if not inquiry.cures:
+        yield from _origins(case, inquiry)
+        return
+    leading = inquiry.cures[0]
+    for cure in inquiry.cures:
+        # No rival has more evidence than the edit that was ranked above it.
+        is_inferred = cure.change.is_inferred or leading.change.is_inferred
+        evidence: Evidence = "observed" if is_inferred else "replayed"
+        says, meaning = _wording(case, inquiry, cure)
+        found = Diagnosis(
+            cure.edit.place,
+            says,
+            inquiry.blame,
+            evidence,
+            edit=replace(cure.edit, meaning=meaning, standing=inquiry.standing(cure)),
+        )
+        if cure is leading:
+            found = replace(found, trail=inquiry.trails.of_cure(cure), passing=_passing(case, inquiry, cure))
+        yield found
+
+
+def _wording(case: Case, inquiry: Inquiry, cure: Cure) -> tuple[str, str]:
+    trails, does = inquiry.trails, cure.change.does
+    lines = trails.by_line(trails.way_from(cure))
+    note = f". {remark.capitalize()}" if (remark := short_last_batch(case)) else ""
+    failing = case.called(case.fault) if case.fault and not case.trace.from_statement else "this line"
+    plain = f"{failing} fails as it stands, and passes with {does}{note}", f"{failing} runs with {does}"
+    if not lines or (cure.site.tensor is None and str(cure.edit.place) == str(case.raised_at)):
+        return plain
+    before = trails.step(lines[0], trails.baseline.facts)
+    after = trails.step(lines[0], {**trails.baseline.facts, **cure.effect.facts})
+    name = f"`{before.name}`"
+    verb = "returns" if before.name.endswith("()") else "is"
+    if before.fact != after.fact and before.name != before.fact:
+        says = f"{name} {verb} {before.fact}. With {does} it {verb} {after.fact}"
+        return says + note, f"{name} {verb} {after.fact}"
+    if cure.site.conflict.aspect == "layout":
+        return (
+            f"{name} is not contiguous, so {failing} fails. It passes with {does}",
+            "the numbers are copied",
+        )
+    return plain
+
+
+def _passing(case: Case, inquiry: Inquiry, cure: Cure) -> Variant | None:
+    """A variant of the repro that changes what the edit changes, told in the program's own sizes."""
+    trails, fault = inquiry.trails, case.fault
+    aspects = _VARIANTS.get(cure.site.conflict.aspect or "", ())
+    if fault is None or case.reduced is None:
+        return search_variants(case, *aspects).passing
+    facts = cure.effect.facts
+    changed = {it.id for it in case.operands if inquiry.resolver.constant(Ref(it.id)).name in facts}
+    unchanged = {it.id for it in case.operands} - changed
+    build = case.graph.build_of(fault)
+    if build is not None and not any(name.startswith("_m") for name in facts):
+        unchanged.add(build.id)
+    found = search_variants(case, *aspects, sparing=unchanged).passing
+    way = trails.by_line(trails.way_from(cure))
+    if found is None or not way or cure.site.conflict.aspect not in ("size", None):
+        return found
+    before, after = (trails.step(way[-1], {**trails.baseline.facts, **it}) for it in ({}, facts))
+    if before.fact == after.fact or after.name == before.fact:
+        return found
+    return replace(
+        found,
+        condition=f"when `{after.name}` {'has shape' if after.shape is not None else 'is'} {after.fact}",
+    )
+
+
+def _origins(case: Case, inquiry: Inquiry) -> Iterator[Diagnosis]:
+    """With no edit to show, the operand that differs from earlier calls is followed first."""
+    assert inquiry.search is not None
+    trails = inquiry.trails
+    probes = sorted(inquiry.search.conflict.cures, key=lambda it: not _restores_an_earlier_call(case, it))
+    way = trails.way_of(probes[0])
+    given, against = trails.steps(way), trails.steps(trails.way_against(way))
+    if not given:
+        return
+    says = f"`{given[0].name}` is {given[0].fact} here, and {_would_pass(case, probes[0])}"
+    mentions = [
+        Mention(given[0].place, says),
+        *(Mention(it.place, f"`{it.name}` is {it.fact}") for it in against[:1]),
+    ]
+    if maker := _maker_of_the_data(inquiry, way[0], given[0]):
+        mentions.insert(
+            0, Mention(maker.place, f"makes the data of `{given[0].name}`, which is {given[0].fact}")
+        )
+        given.insert(0, maker)
+    spared = {it.id for it in case.operands if it is not probes[0].value}
+    build = case.graph.build_of(case.fault) if case.fault else None
+    variant = search_variants(
+        case, *_VARIANTS[probes[0].aspect], sparing={*spared, build.id if build else 0}
+    ).passing
+    if variant is not None and probes[0].aspect == "size":
+        variant = replace(
+            variant,
+            condition=f"when {case.name(probes[0].value, 'the input')} has shape {probes[0].instead.shape}",
+        )
+    trail = Trail(tuple(given), tuple(against))
+    yield Diagnosis(*mentions[0], inquiry.blame, also=tuple(mentions[1:]), trail=trail, passing=variant)
+
+
+def _restores_an_earlier_call(case: Case, probe: Probe) -> bool:
+    """Whether the new size is one that this operand had, on that axis, when the line passed."""
+    at, now, was = case.operands.index(probe.value), probe.instead.shape, probe.value.shape or ()
+    earlier = [shapes[at] for shapes in case.earlier_shapes if len(shapes[at]) == len(now)]
+    return any(
+        new == then != old for shape in earlier for new, then, old in zip(now, shape, was, strict=True)
+    )
+
+
+def _would_pass(case: Case, probe: Probe) -> str:
+    failing = case.called(case.fault) if case.fault else "the failing op"
+    instead: TensorFact = probe.instead
+    wanted = {
+        "size": f"{instead.shape} in place of {probe.value.shape}",
+        "dtype": instead.dtype,
+        "layout": "a contiguous copy",
+        "range": "indices that are in range",
+    }[probe.aspect]
+    earlier = ", as at earlier calls" if _restores_an_earlier_call(case, probe) else ""
+    return f"{failing} would take {wanted}{earlier}"
+
+
+def _maker_of_the_data(inquiry: Inquiry, origin: str, step: TrailStep) -> TrailStep | None:
+    """For a tensor that is made from an array or a list: the user's function that returns that."""
+    assert inquiry.search is not None
+    cell, index = inquiry.search.piece.cells[origin], inquiry.resolver.index
+    if cell.term.node is None or inquiry.search.baseline.uses.get(origin) or step.shape is None:
+        return None
+    for node in sources_of(cell.term.node, inquiry.resolver.bindings)[1:]:
+        function = index.function_of(node)
+        if isinstance(index.parent.get(node), ast.Return) and function is not index.function_of(
+            cell.term.node
+        ):
+            made = next((it for it in sources_of(node, inquiry.resolver.bindings) if _computes(it)), node)
+            return TrailStep(f"{getattr(function, 'name', '')}()", "data", index.place_of(made))
+    return None
+
+
+def _computes(node: ast.AST) -> bool:
+    """Whether it does more than hand a variable on, or convert it."""
+    calls = [it for it in ast.walk(node) if isinstance(it, ast.Call)]
+    return any(getattr(it.func, "attr", "") not in ("astype", "to_numpy", "tolist", "copy") for it in calls)

@@ -1,0 +1,170 @@
+"""How well an edit agrees with the rest of the user's text: its idioms, its names and its comments."""
+
+import ast
+import re
+from collections import Counter
+from functools import cache, cached_property
+
+from shapebisect.explain.conflict.replay import Fact, TensorFact
+from shapebisect.explain.conflict.search import Cure, Search
+from shapebisect.facts.origins.bindings import positional_names
+from shapebisect.facts.source import last_name, span_of
+
+_TOKEN = re.compile(r"[A-Za-z_][\w.]*|\d+|[^\w\s]")
+_NAME = re.compile(r"(?<![\w.])([A-Za-z_]\w*)\b(?!=[^=])(\.\w+)?")
+_SIZE = r"[\w*+/. -]+?"
+_SHAPE_COMMENT = re.compile(rf"[(\[]({_SIZE}(?:,{_SIZE})+),?[)\]]|\b(\w+(?: ?[*xX] ?\w+)+)\b")
+_SAYS_NOTHING = {"self", "config", "cfg", "args", "n", "num", "d", "dim", "size", "len", "shape"}
+PHRASE = 4
+"""How many tokens in a row make an idiom."""
+
+
+def _phrases(text: str) -> Counter[tuple[str, ...]]:
+    found: Counter[tuple[str, ...]] = Counter()
+    for line in text.split("\n"):
+        tokens = _TOKEN.findall(line.partition("#")[0].replace(").", ") ."))
+        for length in range(2, PHRASE + 1):
+            found.update(zip(*(tokens[at:] for at in range(length)), strict=False))
+    return found
+
+
+def _names_in(text: str) -> Counter[str]:
+    """Each variable, and each attribute of one, but no keyword of a call."""
+    found: Counter[str] = Counter()
+    for variable, attribute in _NAME.findall(re.sub(r"#.*|\"[^\"]*\"|'[^']*'", "", text)):
+        found.update([variable, variable + attribute] if attribute else [variable])
+    return found
+
+
+class Agreement:
+    def __init__(self, search: Search) -> None:
+        self.search, self.resolver = search, search.piece.resolver
+        self.index = self.resolver.index
+        self._idioms = cache(lambda key: _phrases(self.index.sources[key]))
+        self._readers = cache(self._find_readers)
+
+    def idioms(self, cure: Cure) -> float:
+        """Of the phrases that it brings: the share that other lines have too."""
+        if cure.change.is_borrowed:
+            return 1
+        before, after = _phrases(cure.edit.before), _phrases(cure.edit.after)
+        others = self._idioms(cure.edit.place.source_key)
+        new = after - before
+        return sum(others[it] > before[it] for it in new) / max(len(new), 1)
+
+    def names_revived(self, cure: Cure) -> int:
+        """How many names it reads that nothing read."""
+        before, after = _names_in(cure.edit.before), _names_in(cure.edit.after)
+        own = (
+            name for name in after - before if "." not in name or name.rpartition(".")[2] in self._set_names
+        )
+        return sum(self._reads_of(name, cure) == 0 for name in own)
+
+    def names_orphaned(self, cure: Cure) -> int:
+        """How many values nothing reads any more."""
+        before, after = _names_in(cure.edit.before), _names_in(cure.edit.after)
+        return sum(0 < (self._reads_of(name, cure) or 0) <= count for name, count in (before - after).items())
+
+    def _reads_of(self, name: str, cure: Cure) -> int | None:
+        """How often the value is read that the name has on the edited line; None if it is not the user's."""
+        statement = self.index.statement_of(cure.site.node)
+        function = statement if isinstance(statement, ast.FunctionDef) else self.index.function_of(statement)
+        bindings = self.resolver.bindings
+        if "." in name or isinstance(function, ast.Module) or not bindings.is_local(name, function):
+            is_users = name.rpartition(".")[2] in self._set_names or self._is_a_setting(name, cure)
+            return self.search.around.reads(name, statement) if is_users and name != "_" else None
+        use = None if statement is function else statement
+        above = [it for it in bindings.reaching(name, function, use)[0] if it.kind != "discarded"]
+        return None if name == "_" else self._readers(function)[above[0].target if above else name]
+
+    def _is_a_setting(self, name: str, cure: Cure) -> bool:
+        return "." in name and name in self.search.around.numbers(cure.site.node, cure.site.cell.scope)
+
+    def _find_readers(self, function: ast.AST) -> Counter[ast.AST | str]:
+        """By the target of each assignment, or the name of a parameter. A branch may skip an assignment."""
+        found: Counter[ast.AST | str] = Counter()
+        for use in ast.walk(function):
+            if isinstance(use, ast.Name) and isinstance(use.ctx, ast.Load):
+                around = set(self.index.ancestors(use))
+                above, below = self.resolver.bindings.reaching(use.id, function, use)
+                found.update(it.target for it in below)
+                for binding in (it for it in above if it.kind != "discarded"):
+                    found[binding.target] += 1
+                    if self.index.parent.get(binding.statement) in around:
+                        break
+                else:
+                    found[use.id] += 1
+        return found
+
+    @cached_property
+    def _set_names(self) -> set[str]:
+        nodes = (node for key in list(self.index.sources) for node in ast.walk(self.index.tree(key)))
+        return {last_name(it) for it in nodes if isinstance(getattr(it, "ctx", None), ast.Store)}
+
+    def names_matched(self, cure: Cure) -> int:
+        """How many more values go to a parameter, keyword or attribute that is called as they are."""
+        gained = 0
+        for node, text in cure.change.splices:
+            if isinstance(node, ast.AST) and (receiver := self._receiver_of(node)):
+                gained += _likeness(receiver, text) - _likeness(receiver, self.index.text_of(node))
+        return gained
+
+    def _receiver_of(self, node: ast.AST) -> str:
+        parent = self.index.parent.get(node)
+        if isinstance(parent, ast.keyword):
+            return parent.arg or ""
+        if isinstance(parent, ast.Assign) and node is parent.value:
+            return last_name(parent.targets[0])
+        if not isinstance(parent, ast.Call) or node not in parent.args:
+            return ""
+        callee, at = last_name(parent), parent.args.index(node)
+        function = self.resolver.bindings.method(callee, "__init__") or self._function_called(parent)
+        return next(iter(positional_names(function)[at:]), "") if function else ""
+
+    def _function_called(self, call: ast.Call) -> ast.FunctionDef | None:
+        for cell in (it for given in call.args for it in self.search.cells_of.get(given, ())[:1]):
+            callee = self.resolver.follow(call.func, cell.scope).value
+            module = self.resolver.object(callee)
+            function = (
+                self.resolver.bindings.method(module.kind, "forward")
+                if module
+                else getattr(callee, "node", None)
+            )
+            return function if isinstance(function, ast.FunctionDef) else None
+        return None
+
+    def comments_met(self, cure: Cure) -> int:
+        """How many of the shapes that the user's comments state hold after the edit."""
+        facts = {**self.search.baseline.facts, **cure.effect.facts}
+        return sum(_meets(facts.get(cell), sizes) for cell, sizes in self._stated_shapes)
+
+    @cached_property
+    def _stated_shapes(self) -> list[tuple[str, list[int | None]]]:
+        """Each cell whose statement ends in such a comment, with the sizes whose names have a value."""
+        found = []
+        for node, cells in self.search.cells_of.items():
+            statement = self.index.parent.get(node)
+            if isinstance(statement, ast.Assign | ast.Return) and statement.value is node:
+                line = self.index.sources[self.index.key_of(node)].split("\n")[span_of(node).end_line - 1]
+                stated = _SHAPE_COMMENT.findall(line.partition("#")[2])
+                if stated:
+                    names = (
+                        stated[-1][0].split(",") if stated[-1][0] else re.split(r"\*| [xX] ", stated[-1][1])
+                    )
+                    cell = self.search.on_the_way.get(node, cells[-1])
+                    numbers = self.search.around.numbers(node, cell.scope)
+                    sizes = [int(it) if it.strip().isdecimal() else numbers.get(it.strip()) for it in names]
+                    found.append((cell.name, sizes))
+        return found
+
+
+def _meets(fact: Fact, sizes: list[int | None]) -> bool:
+    if not isinstance(fact, TensorFact) or len(fact.shape) != len(sizes):
+        return False
+    return all(stated in (None, size) for stated, size in zip(sizes, fact.shape, strict=True))
+
+
+def _likeness(receiver: str, text: str) -> bool:
+    """Whether they share a word that says something: `n_heads` and `config.num_heads` do."""
+    one, other = (set(re.findall("[a-z]+", it.lower())) - _SAYS_NOTHING for it in (receiver, text))
+    return receiver.lower() == text.lower().rpartition(".")[2] or not one.isdisjoint(other)

@@ -1,0 +1,119 @@
+"""The one inquiry into a conflict that the causes of sizes, dtypes, layouts, indices and values share."""
+
+import contextlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from shapebisect.explain.case import Case
+from shapebisect.explain.conflict.ranking import Ranking
+from shapebisect.explain.conflict.search import Cure, Search
+from shapebisect.explain.conflict.slice import Slice
+from shapebisect.explain.conflict.trail import Trails
+from shapebisect.explain.verdicts import on_rejected_input
+from shapebisect.facts.origins.resolver import Resolver
+from shapebisect.model.report import Blame
+from shapebisect.reduce.trials import OutOfTime
+
+MOST_LINES, MOST_EDITS_A_LINE = 3, 3
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    resolver: Resolver
+    blame: Blame
+    search: Search | None = None
+    """None if no replay fails as the program did."""
+    cures: list[Cure] = field(default_factory=list)
+    """Best first."""
+
+    def standing(self, cure: Cure) -> int:
+        """The place of the first cure that no strong sign tells from this one.
+
+        A number that was made to fit gets past the failure whether or not it is the slip, so when the best
+        cure is one, nothing speaks against the others.
+        """
+        assert self.ranking is not None
+        standings = [self.ranking.standing(it) for it in self.cures]
+        return 0 if self.cures[0].change.is_fitted else standings.index(self.ranking.standing(cure))
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        return Ranking(self.search) if self.search else None
+
+    @cached_property
+    def trails(self) -> Trails:
+        assert self.search is not None
+        return Trails(self.search)
+
+
+def inquire(case: Case) -> Inquiry | None:
+    """None unless the user's own forward code gave something what it cannot take."""
+    blame = _blame(case)
+    if blame is None or not case.trace.variables.stack:
+        return None
+    resolver = Resolver(case.code.index, case.graph, case.trace.variables, case.project)
+    if case.trials is None:
+        return Inquiry(resolver, blame)
+    error, message = case.trace.eager_error or (case.failure.error, case.failure.message)
+    piece = Slice(resolver, None if case.trace.from_statement else case.fault, error)
+    search, cures = None, []
+    with contextlib.suppress(OutOfTime):
+        search = Search.begin(
+            piece, replace(case.failure, error=error, message=message), case.symptoms.numbers, case.trials
+        )
+        cures = best_cures(search, bool(case.earlier_shapes)) if search else []
+    return Inquiry(resolver, blame, search, cures)
+
+
+def _blame(case: Case) -> Blame | None:
+    failure = case.failure
+    if failure.kind != "exception" or case.in_backward or failure.phase in ("backward", "optimizer"):
+        return None
+    if case.holds_body or case.symptoms.is_from_torchscript:
+        return None
+    if case.raised_by_user:
+        return Blame("user", "your own check fails")
+    blame = on_rejected_input(case)
+    if blame is None:
+        return Blame("user", "an ordinary Python error in your code") if case.raised_in_users_code else None
+    return blame if blame.party == "user" or not case.has_repro else None
+
+
+def best_cures(search: Search, has_passed_before: bool) -> list[Cure]:
+    """The less likely edits are tried only if none of the likely ones runs to the end of the step."""
+    ranking = Ranking(search)
+    found: list[Cure] = []
+    for is_wide in (False, True):
+        found += [
+            it for it in search.cures(is_wide) if not _resizes_what_has_trained(it, search, has_passed_before)
+        ]
+        ordered = ranking.best_first(found)
+        if ordered and 2 * len(ordered[0].effect.runs) >= len(search.piece.later):
+            break
+    return _few([it for it in ordered if len(it.effect.runs) >= len(ordered[0].effect.runs)])
+
+
+def _resizes_what_has_trained(cure: Cure, search: Search, has_passed_before: bool) -> bool:
+    """Weights that earlier steps fitted are not the wrong size. A table may still be too short."""
+    piece = search.piece
+    if search.conflict.aspect == "range" or piece.fault is None:
+        return False
+    if has_passed_before:
+        return bool(cure.rebuilt_layers) or getattr(cure.site.cell.scope.function, "name", "") == "__init__"
+    objects = piece.resolver.variables.objects
+    layers = {objects[int(name[2:])].layer for name in cure.rebuilt_layers}
+    earlier = (op for layer in layers for op in piece.graph.users.get(layer or 0, ()) if op.role == "layer")
+    return any(op.step < piece.fault.step for op in earlier) and piece.fault.inputs[:1] in [
+        (it,) for it in layers
+    ]
+
+
+def _few(cures: list[Cure]) -> list[Cure]:
+    """Edits of one line that come to the same are one edit."""
+    by_line: dict[str, list[Cure]] = {}
+    for cure in cures:
+        alike = by_line.setdefault(str(cure.edit.place), [])
+        if len(alike) < MOST_EDITS_A_LINE and all(it.effect.facts != cure.effect.facts for it in alike):
+            alike.append(cure)
+    kept = {cure for alike in list(by_line.values())[:MOST_LINES] for cure in alike}
+    return [cure for cure in cures if cure in kept]

@@ -1,0 +1,151 @@
+"""Many edits make an error go away, and most are wrong. This orders them by what can be seen of each."""
+
+import ast
+import difflib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import groupby
+
+from shapebisect.explain.conflict.agreement import Agreement
+from shapebisect.explain.conflict.replay import TensorFact, tensors_in
+from shapebisect.explain.conflict.search import Cure, Search
+from shapebisect.explain.conflict.slice import FAULT
+from shapebisect.explain.conflict.trail import Trails
+
+Preference = Callable[[Cure], float]
+"""More is better."""
+
+
+class Ranking:
+    def __init__(self, search: Search) -> None:
+        self.search, self.baseline, self.agreement = search, search.baseline, Agreement(search)
+        self._tensors_after = cache(self._find_tensors_after)
+
+    def best_first(self, cures: Sequence[Cure]) -> list[Cure]:
+        """Strong signs decide in their order. Where they leave a tie, each weak sign has one vote."""
+        standing = {cure: self.standing(cure) for cure in cures if not self.hides_the_failure(cure)}
+        ordered = sorted(standing, key=standing.__getitem__, reverse=True)
+        return [it for _, tied in groupby(ordered, standing.__getitem__) for it in self._by_votes(list(tied))]
+
+    def standing(self, cure: Cure) -> tuple[float, ...]:
+        return tuple(sign(cure) for sign in self._strong_signs)
+
+    @cached_property
+    def _strong_signs(self) -> tuple[Preference, ...]:
+        return (
+            lambda cure: -self.agreement.names_orphaned(cure),
+            lambda cure: len(cure.effect.runs),
+            lambda cure: -self._marked(cure, "scramble"),
+            lambda cure: -self._newly_marked(cure, "broadcast"),
+            lambda cure: not cure.change.is_fitted and self.agreement.names_revived(cure),
+            self.agreement.names_matched,
+            self.agreement.comments_met,
+            lambda cure: not cure.change.is_bare_number,
+            lambda cure: not cure.change.is_fitted,
+            self._keeps_the_indices,
+            self._fills_an_idle_line,
+            lambda cure: self.agreement.idioms(cure) == 1,
+        )
+
+    def _by_votes(self, cures: list[Cure]) -> list[Cure]:
+        weak_signs: tuple[Preference, ...] = (
+            lambda cure: -len({tensor.shape for tensor in self._tensors_after(cure)}),
+            lambda cure: -len({size for it in self._tensors_after(cure) for size in it.shape if size > 3}),
+            self.agreement.idioms,
+            lambda cure: not cure.change.adds_a_step and not cure.change.is_inferred,
+            self._is_at_the_source,
+            lambda cure: self._distance(cure) > 0,
+            self._is_whole_statement,
+        )
+        votes = dict.fromkeys(cures, 0)
+        for sign in weak_signs:
+            scores = {cure: sign(cure) for cure in cures}
+            best = max(scores.values())
+            for cure in cures:
+                votes[cure] += scores[cure] == best
+        return sorted(cures, key=lambda cure: (-votes[cure], _size_of(cure), -self._is_at_the_source(cure)))
+
+    def hides_the_failure(self, cure: Cure) -> bool:
+        """It leaves a result unused, scrambles axes, empties a tensor, or shrinks an axis to broadcast."""
+        is_number = cure.site.number is not None
+        if not is_number and self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure):
+            return True
+        if self._newly_marked(cure, "scramble"):
+            return True
+        operands = (cure.effect.facts.get(it, self.baseline.facts.get(it)) for it in self._operands)
+        if any(0 in tensor.shape for fact in operands for tensor in tensors_in(fact)):
+            return True
+        was_a_size = (cure.site.number or 0) > 3 or cure.change.is_inferred
+        for old, new in self._changed_tensors(cure):
+            if 0 in new.shape and 0 not in old.shape:
+                return True
+            if was_a_size and len(old.shape) == len(new.shape) and new.shape.count(1) > old.shape.count(1):
+                return True
+        return False
+
+    @cached_property
+    def _operands(self) -> list[str]:
+        return Trails(self.search).operands
+
+    def _changed_tensors(self, cure: Cure) -> Iterator[tuple[TensorFact, TensorFact]]:
+        for name, fact in cure.effect.facts.items():
+            yield from zip(tensors_in(self.baseline.facts.get(name)), tensors_in(fact), strict=False)
+
+    def _marked(self, cure: Cure, mark: str) -> int:
+        return sum(mark in marks for marks in {**self.baseline.marks, **cure.effect.marks}.values())
+
+    def _newly_marked(self, cure: Cure, mark: str) -> int:
+        """Of what ran, or failed, before the edit: what comes later may well be meant."""
+        before = self.baseline
+        ran = (name for name in cure.effect.marks if name in before.facts or name in before.uses[FAULT])
+        return sum(mark in cure.effect.marks[name] and mark not in before.marks.get(name, ()) for name in ran)
+
+    def _find_tensors_after(self, cure: Cure) -> list[TensorFact]:
+        """An edit that undoes a slip takes the odd shapes away; one that makes up for it leaves them."""
+        facts = list({**self.baseline.facts, **cure.effect.facts}.values())
+        if cure.change.adds_a_step:
+            facts += [self.baseline.facts.get(name) for name in cure.overrides]
+        return [tensor for fact in facts for tensor in tensors_in(fact)]
+
+    def _keeps_the_indices(self, cure: Cure) -> bool:
+        """To move an index into range is to give it another's row. To grow the table loses nothing."""
+        if self.search.conflict.aspect != "range" or not cure.change.is_fitted:
+            return True
+        return cure.rebuilt_layers != [] or any(old != new for old, new in self._changed_tensors(cure))
+
+    def _is_at_the_source(self, cure: Cure) -> int:
+        """The furthest edit that still works is where things first went wrong.
+
+        A fitted number works wherever it stands, so one that changes nothing that ran is preferred.
+        """
+        if cure.change.is_fitted:
+            return -any(old != new for old, new in self._changed_tensors(cure))
+        return self._distance(cure)
+
+    def _distance(self, cure: Cure) -> int:
+        return self._distances.get(cure.site.index.statement_of(cure.site.node), 0)
+
+    @cached_property
+    def _distances(self) -> dict[ast.AST, int]:
+        statement_of = self.search.piece.resolver.index.statement_of
+        return {statement_of(node): at for at, node in reversed(list(enumerate(self.search.on_the_way)))}
+
+    def _is_whole_statement(self, cure: Cure) -> bool:
+        return isinstance(cure.site.parent, ast.Assign | ast.Return)
+
+    def _fills_an_idle_line(self, cure: Cure) -> bool:
+        """A line such as `y = x` was likely meant to do something."""
+        is_copy = isinstance(cure.site.node, ast.Name) and isinstance(cure.site.parent, ast.Assign)
+        return is_copy and cure.change.adds_a_step
+
+
+def _size_of(cure: Cure) -> int:
+    """In tokens."""
+    before, after = (re.findall(r"\w+|\S", text) for text in (cure.edit.before, cure.edit.after))
+    steps = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    return sum(
+        max(end - start, new_end - new_start)
+        for kind, start, end, new_start, new_end in steps
+        if kind != "equal"
+    )

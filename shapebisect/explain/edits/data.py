@@ -1,0 +1,115 @@
+"""A number or dtype in the code that makes the data, before it is a tensor."""
+
+import ast
+from collections.abc import Iterator
+from functools import lru_cache
+
+from shapebisect.explain.edits.casts import CLASSES, METHODS, wanted_dtypes
+from shapebisect.explain.edits.site import Change, Site
+from shapebisect.facts.origins.written import sources_of
+from shapebisect.facts.source import last_name
+from shapebisect.model.argument import Ref
+
+_FROM_DATA = ("from_numpy", "tensor", "as_tensor", "Tensor", *CLASSES.values())
+_ALIASES = {"long": "int64", "double": "float64", "half": "float16", "int": "int32", "float": "float32"}
+
+
+@lru_cache(maxsize=1)
+def _written(site: Site) -> list[ast.AST]:
+    """The nodes of all that a tensor of data may have been made from, the nearest first."""
+    resolver, term = site.around.resolver, site.cell.term
+    starts: list[ast.AST | None] = []
+    if isinstance(site.node, ast.Call) and last_name(site.node) in _FROM_DATA:
+        starts = [site.node]
+    elif isinstance(term.value, Ref) and term.value.id not in resolver.graph.makers and len(term.nodes) == 1:
+        value = resolver.graph.values[term.value.id]
+        item = resolver.index.returned_at(value.batch.item) if value.batch and value.batch.item else None
+        starts = [] if value.requires_grad or value.path else [item, site.node]
+    sources = (it for start in starts if start and site.tensor for it in sources_of(start, resolver.bindings))
+    return [node for source in dict.fromkeys(sources) for node in ast.walk(source)]
+
+
+def _inferred(site: Site, node: ast.AST, text: str, suffix: str) -> Change:
+    does = f"`{text}` in place of `{site.index.text_of(node)}`"
+    rewrite = (site.node, site.atom + suffix)
+    is_its_own_keyword = any(it.value is node for it in getattr(site.node, "keywords", ()))
+    return Change(
+        does, ((node, text),), (rewrite,), is_fitted=text.isdecimal(), is_inferred=not is_its_own_keyword
+    )
+
+
+def _integers(site: Site) -> Iterator[tuple[ast.AST, int]]:
+    for node in _written(site):
+        if isinstance(node, ast.Constant) and type(node.value) is int and node not in site.facts:
+            yield node, node.value
+
+
+def other_size(site: Site) -> Iterator[Change]:
+    if site.tensor is None or site.conflict.aspect == "range":  # any tensor of zeros would be in range
+        return
+    shape = site.tensor.shape
+    for node, number in dict([*_integers(site), *_settings(site)]).items():
+        # A window of tokens is one longer than the context.
+        axes = [at for at, size in enumerate(shape) if size - number in (0, 1) and number > 1]
+        if not axes:
+            continue
+        is_named = not isinstance(site.index.parent.get(node), ast.Tuple | ast.Call)
+        moved = axes if is_named else axes[-1:]
+        for new in sorted({*site.conflict.targets(number), number + 1, number - 1, number * 2, number // 2}):
+            resized = tuple(size + new - number if at in moved else size for at, size in enumerate(shape))
+            yield _inferred(site, node, str(new), f".new_zeros({resized})")
+
+
+def _settings(site: Site) -> Iterator[tuple[ast.AST, int]]:
+    """Those of an option or a config file that the data's code names, and that equal one of its sizes."""
+    names = [getattr(it, "attr", None) or getattr(it, "value", None) for it in _written(site)]
+    sizes = {
+        size - less for size in (site.tensor.shape if site.tensor else ()) for less in (0, 1) if size > 2
+    }
+    for name in dict.fromkeys(it for it in names if isinstance(it, str) and it.isidentifier()):
+        for size in sorted(sizes):
+            term = site.around.resolver.settings.written(name, size)
+            literals = [it for it in (term.nodes if term else ()) if isinstance(it, ast.Constant)]
+            yield from ((it, size) for it in literals if it.value == size and it not in site.facts)
+
+
+def lower_bound(site: Site) -> Iterator[Change]:
+    """For indices that are drawn, or counted, up to a number that the table does not reach."""
+    rows, highest = site.conflict.table_size, site.conflict.highest_index
+    if rows is None or highest is None:
+        return
+    for node, number in _integers(site):
+        call = site.index.parent[node]
+        draws = last_name(call) in ("randint", "integers", "randrange", "choice", "arange", "range")
+        is_modulus = isinstance(call, ast.BinOp) and isinstance(call.op, ast.Mod)
+        if (draws or is_modulus) and number >= highest:
+            includes_it = isinstance(call, ast.Call) and site.index.text_of(call.func) == "random.randint"
+            yield _inferred(site, node, str(rows - includes_it), ".clamp(0, 0)")
+
+
+def other_dtype(site: Site) -> Iterator[Change]:
+    """The nearest name of the dtype that the tensor has."""
+    if site.tensor is None:
+        return
+    named = (
+        it for it in _written(site) if _dtype_named(site, it) == site.tensor.dtype and it not in site.facts
+    )
+    node = next(named, None)
+    if node is None:
+        return
+    for dtype in wanted_dtypes(site):
+        if isinstance(node, ast.Attribute):
+            name = CLASSES.get(dtype, dtype) if node.attr.endswith("Tensor") else dtype
+            text = f"{site.index.text_of(node.value)}.{name}".replace("torch.int64", "torch.long")
+        else:
+            text = f'"{dtype}"'
+        yield _inferred(site, node, text, f".{METHODS[dtype]}()")
+
+
+def _dtype_named(site: Site, node: ast.AST) -> str:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    if not isinstance(node, ast.Attribute) or last_name(node.value) not in ("np", "numpy", "torch"):
+        return ""
+    classes = {"Tensor": "float32", **{name: dtype for dtype, name in CLASSES.items()}}
+    return classes.get(node.attr) or _ALIASES.get(node.attr, node.attr)

@@ -1,0 +1,122 @@
+"""Another number or axis, by a name that the program has for it where there is one."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from shapebisect.explain.edits.site import Change, Site
+from shapebisect.facts.source import last_name, span_of
+from shapebisect.model.value import is_inexact
+
+LARGEST_AXIS, LARGEST_FACTOR = 5, 8
+_OTHER_OPERATORS: dict[type, tuple[str, ...]] = {
+    ast.Add: ("-", "*"),
+    ast.Sub: ("+",),
+    ast.Mult: ("+", "//", "@"),
+    ast.MatMult: ("*",),
+    ast.FloorDiv: ("*", "%"),
+    ast.Div: ("//",),
+    ast.Mod: ("//",),
+}
+
+
+def other_number(site: Site) -> Iterator[Change]:
+    fact, number = site.facts.get(site.node), site.number
+    if isinstance(site.node, ast.Constant) and isinstance(fact, bool):
+        yield site.become(str(not fact))
+    if number is None or _is_literal(site.parent):
+        return
+    targets = site.conflict.targets(number)
+    is_literal = _is_literal(site.node)
+    near = set(range(-2, LARGEST_AXIS)) if abs(number) < LARGEST_AXIS else set()
+    if is_literal and site.around.is_axis(site.node):
+        yield from (site.become(str(new)) for new in sorted(near - {number}))
+        return
+    if is_literal:
+        for new in sorted(
+            {*targets, *near, number - 1, number + 1, number * 2, number // 2, -number} - {number}
+        ):
+            is_fitted = max(abs(new), abs(number)) >= LARGEST_AXIS or not _is_geometry(site)
+            yield site.become(str(new), is_fitted=is_fitted)
+            yield from _both_alike(site, new)
+    else:
+        yield from _scaled(site, number, targets)
+        has_names = any(isinstance(it, ast.Name) for it in ast.walk(site.node))
+        yield from (
+            site.become(str(new), is_fitted=True, is_bare_number=has_names) for new in sorted(targets)
+        )
+    for text, value in site.around.numbers(site.node, site.cell.scope).items():
+        if site.conflict.may_want(number, value) or (site.is_wide and value != number):
+            yield site.become(text, is_fitted=is_literal)
+
+
+def _is_geometry(site: Site) -> bool:
+    """Whether it is one of the few small numbers that a kernel, a stride, a step or an offset can be."""
+    parent = site.parent
+    if isinstance(parent, ast.keyword):
+        return re.search("pad|stride|kernel|dilation|scale", parent.arg or "") is not None
+    if isinstance(parent, ast.Call):
+        return re.search("(?i)conv|pool|pad|range|repeat|expand|chunk|split", last_name(parent)) is not None
+    return isinstance(parent, ast.Slice) or (isinstance(parent, ast.Tuple) and site.number in (0, 1, -1))
+
+
+def _is_literal(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and _is_literal(node.operand))
+
+
+def _both_alike(site: Site, new: int) -> Iterator[Change]:
+    """The two sides of a square: `16 * 5 * 5`, `(28, 28)`."""
+    outer = site.node
+    while isinstance(site.index.parent.get(outer), ast.BinOp):
+        outer = site.index.parent[outer]
+    if outer is site.node and isinstance(site.parent, ast.Call | ast.Tuple):
+        nodes = list(ast.iter_child_nodes(site.parent))
+    else:
+        nodes = list(ast.walk(outer))
+    alike = [it for it in nodes if isinstance(it, ast.Constant) and site.facts.get(it) == site.number]
+    if len(alike) == 2 and site.node in alike and new > 0:
+        both = tuple((node, str(new)) for node in sorted(alike, key=span_of))
+        yield Change(f"`{new}` in place of each `{site.text}`", both, both, is_fitted=True)
+
+
+def _scaled(site: Site, number: int, targets: set[int]) -> Iterator[Change]:
+    texts = [f"{site.atom} + 1", f"{site.atom} - 1"]
+    for new in sorted(targets):
+        if number > 0 and new % number == 0 and new <= LARGEST_FACTOR * number:
+            texts.append(f"{new // number} * {site.atom}")
+        elif number % new == 0 and 0 < number <= LARGEST_FACTOR * new:
+            texts.append(f"{site.atom} // {number // new}")
+    for text, value in site.around.numbers(site.node, site.cell.scope).items():
+        if value > 1 and text.replace(".", "").isidentifier():
+            results = {"*": number * value, "+": number + value, "//": number / value, "-": number - value}
+            texts += [f"{site.atom} {sign} {text}" for sign, result in results.items() if result in targets]
+    yield from (site.become(text, adds_a_step=True, is_fitted=True) for text in texts)
+
+
+def other_arithmetic(site: Site) -> Iterator[Change]:
+    node = site.node
+    if not isinstance(node, ast.BinOp):
+        return
+    on_numbers = isinstance(site.facts.get(node), int | float)
+    between = span_of(node.left).end.to(span_of(node.right).start)
+    was = site.index.text_at(site.index.key_of(node), between)
+    written = was.strip("() \n\\")
+    for sign in _OTHER_OPERATORS.get(type(node.op), ()):
+        is_product = "@" in (sign, written)
+        if on_numbers != is_product or written == "/":
+            yield site.spliced(f"`{sign}` in place of `{written}`", (between, was.replace(written, sign)))
+    if on_numbers:
+        yield from (site.become(site.index.text_of(side)) for side in (node.left, node.right))
+
+
+def counted_from_zero(site: Site) -> Iterator[Change]:
+    """For classes that are numbered from 1."""
+    ranges = [probe.value.range for probe in site.conflict.cures if probe.value.range]
+    if (
+        site.tensor
+        and not is_inexact(site.tensor.dtype)
+        and ranges
+        and ranges[0].low == 1
+        and site.conflict.is_of_classes
+    ):
+        yield site.become(f"{site.atom} - 1", "the classes counted from 0", adds_a_step=True, is_fitted=True)

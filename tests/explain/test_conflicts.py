@@ -1,0 +1,190 @@
+"""A slip on one line raises on another. The line that is named first, and its edit, are those of the slip."""
+
+import textwrap
+
+import pytest
+
+MODEL = """
+class Block(nn.Module):
+    def __init__(self, width, heads):
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
+        self.up = nn.Linear(width, 3 * width)
+        self.down = nn.Linear(3 * width, width)
+
+    def forward(self, x):
+        rows, length, width = x.shape
+        q = self.query(x).view(rows, length, self.heads, -1).transpose(1, 2)
+        k = self.key(x).view(rows, length, self.heads, -1).transpose(1, 2)
+        v = self.value(x).view(rows, length, self.heads, -1).transpose(1, 2)
+        weights = (q @ k.transpose(2, 3)).softmax(-1)
+        mixed = (weights @ v).transpose(1, 2).reshape(rows, length, width)
+        wide = self.up(mixed).relu()
+        out = self.down(wide)
+        return x + out
+
+class Net(nn.Module):
+    def __init__(self, words, width, classes):
+        super().__init__()
+        self.table = nn.Embedding(words, width)
+        self.block = Block(width, 2)
+        self.gru = nn.GRU(width, 9, batch_first=True)
+        self.head = nn.Linear(2 * 9, classes)
+
+    def forward(self, ids):
+        x = self.block(self.table(ids))
+        states, _ = self.gru(x)
+        last = states[:, -1]
+        pooled = states.mean(dim=1)
+        both = torch.cat([last, pooled], dim=1)
+        return self.head(both)
+
+WORDS, WIDTH = 31, 12
+net = Net(WORDS, WIDTH, 4)
+ids = torch.arange(35).view(5, 7) % WORDS
+labels = torch.tensor([0, 3, 1, 2, 0], dtype=torch.long)
+logits = net(ids)
+loss = F.cross_entropy(logits, labels)
+"""
+SLIPS = {
+    "a transpose that the lines beside it have": (
+        "self.value(x).view(rows, length, self.heads, -1).transpose(1, 2)",
+        "self.value(x).view(rows, length, self.heads, -1)",
+    ),
+    "a layer that is never called": ("out = self.down(wide)", "out = wide"),
+    "a layer's arguments swapped": ("nn.Linear(3 * width, width)", "nn.Linear(width, 3 * width)"),
+    "a caller's arguments swapped": ("Net(WORDS, WIDTH, 4)", "Net(WIDTH, WORDS, 4)"),
+    "a tuple that is not unpacked": ("states, _ = self.gru(x)", "states = self.gru(x)"),
+    "a missing return": ("return x + out", "x + out"),
+    "a keyword dropped": ("torch.cat([last, pooled], dim=1)", "torch.cat([last, pooled])"),
+    "an index on the wrong axis": ("states[:, -1]", "states[-1]"),
+    "a wrong dtype": ("dtype=torch.long", "dtype=torch.float"),
+    "a table that is too short": ("nn.Embedding(words, width)", "nn.Embedding(classes, width)"),
+}
+
+
+def planted(program, right, wrong):
+    assert program.count(right) == 1
+    return program.replace(right, wrong)
+
+
+@pytest.mark.parametrize("name", SLIPS)
+def test_the_first_edit_undoes_the_slip(lab, name):
+    right, wrong = SLIPS[name]
+    first = lab.reduce(planted(MODEL, right, wrong)).lines[0]
+    assert wrong in first.place.text
+    assert right in first.edit.after
+
+
+def test_the_trail_leads_from_the_slip_to_the_layer_that_objects(lab):
+    report = lab.reduce(planted(MODEL, *SLIPS["a keyword dropped"]))
+    assert report.lines[0].evidence == "replayed"
+    (slip,) = (step for step in report.trail.given if step.slip)
+    assert (slip.name, slip.shape) == ("both", (10, 9))
+    assert report.trail.against[-1].fact == "Linear(18, 4)"
+    assert report.passing.condition == "when `both` has shape (5, 18)"
+
+
+def test_a_width_is_followed_into_a_config_file(lab):
+    (lab.folder / "model.json").write_text('{\n  "layers": 2,\n  "features": 11\n}\n')
+    first = lab.reduce("""
+        import json, pathlib
+        config = json.loads(pathlib.Path("model.json").read_text())
+        head = nn.Linear(config["features"], 2)
+        head(torch.nn.functional.one_hot(torch.arange(7)).float() @ torch.eye(7)[:, :6].repeat(1, 2))
+    """).lines[0]
+    assert (str(first.place), first.edit.after) == ("model.json:3", '  "features": 12')
+
+
+def test_a_size_is_followed_through_numpy_into_the_dataset(lab):
+    report = lab.reduce("""
+        import numpy as np
+        class Rows:
+            def __init__(self):
+                self.rows = np.zeros((8, 13), dtype=np.float32)
+            def __len__(self):
+                return 8
+            def __getitem__(self, at):
+                return torch.from_numpy(self.rows[at])
+        FEATURES = 12
+        norm, head = nn.LayerNorm(FEATURES), nn.Linear(12, 2)
+        for rows in torch.utils.data.DataLoader(Rows(), batch_size=4):
+            head(norm(rows))
+    """)
+    assert "np.zeros((8, 12)" in report.lines[0].edit.after
+    assert report.lines[0].evidence == "observed"
+
+
+def test_a_layer_that_has_trained_is_not_resized(lab):
+    report = lab.reduce("""
+        import numpy as np
+        def features(colours):
+            table = np.eye(len(set(colours)), dtype=np.float32)
+            return table
+        train, held_out = torch.tensor(features("rgbyk")), torch.tensor(features("rgby"))
+        model = nn.Sequential(nn.Linear(5, 8), nn.ReLU(), nn.Linear(8, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(20):
+            model(train).mean().backward()
+            optimizer.step()
+        model(held_out)
+    """)
+    assert "np.eye" in report.lines[0].place.text
+    assert not report.proposals
+
+
+def test_a_slip_that_was_copied_is_mended_on_both_lines(lab):
+    edit = (
+        lab.reduce("""
+        def attend(q, k, v, keys, values):
+            k = torch.cat([keys, k], dim=1)
+            v = torch.cat([values, v], dim=1)
+            return F.scaled_dot_product_attention(q, k, v)
+        def step(new, old):
+            return attend(new, new, new, old, old)
+        step(torch.ones(2, 4, 1, 8), torch.ones(2, 4, 7, 8))
+    """)
+        .lines[0]
+        .edit
+    )
+    assert textwrap.dedent(edit.after).count("dim=2") == 2
+
+
+def test_a_value_that_no_replay_can_compute_is_still_followed(lab):
+    report = lab.reduce("""
+        def load(name):
+            path = name.upper()
+            rows = torch.ones(len(path), 3)
+            return path
+        data = load("train")
+        count = data.size(0)
+    """)
+    assert (report.code, report.lines[0].place.text) == ("wrong-value", "return path")
+
+
+def test_a_check_is_not_loosened(lab):
+    report = lab.reduce("""
+        def split(width, heads):
+            assert width % heads == 0
+            return nn.Linear(width, width)
+        split(width=23, heads=4)
+    """)
+    assert report.proposals
+    assert not any("assert" in line.edit.before for line in report.proposals)
+
+
+def test_a_flattened_size_is_changed_in_the_view_and_in_the_layer(lab):
+    edit = (
+        lab.reduce("""
+        head = nn.Linear(4 * 5 * 5, 2)
+        def classify(maps):
+            rows = maps.view(-1, 4 * 5 * 5)
+            return head(rows)
+        logits = classify(torch.ones(3, 4, 7, 7).relu())
+        F.cross_entropy(logits, torch.tensor([0, 1, 0]))
+    """)
+        .lines[0]
+        .edit
+    )
+    assert edit.after.count("4 * 7 * 7") == 2
