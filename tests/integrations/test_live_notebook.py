@@ -41,7 +41,8 @@ def test_an_error_is_explained_in_the_kernel_whenever_the_extension_was_loaded(p
     assert (error.ename, shown.output_type) == ("RuntimeError", "display_data")
     assert "shapebisect/probe" not in "".join(error.traceback)
     assert "Linear(8, 5)" in project.read("after/repro.py")
-    assert (8, 3) in [(line["cell"], line["line"]) for line in project.report("after")["lines"]]
+    lines = project.report("after")["lines"]
+    assert (8, 3, "model(image)") in [(line["cell"], line["line"], line["text"]) for line in lines]
 
 
 @pytest.mark.corpus

@@ -7,7 +7,8 @@ import re
 from typing import Callable
 
 # Magics whose argument or body is Python, which they run.
-_RUN_PYTHON = ("time", "timeit", "prun", "capture")
+_RUN_ONLY_A_BODY = ("capture", "shapebisect")
+_RUN_PYTHON = ("time", "timeit", "prun", *_RUN_ONLY_A_BODY)
 _OPTIONS = re.compile(r"(?:\s*(?:-[a-z]*[nrpvslTD](?:\s+\S+|\d+)|-[tcqo]+|--[a-z-]+)(?=\s|$))*\s*")
 _CALL = re.compile(r"(\s*)([^#]*?=\s*)?get_ipython\(\)\.(run_(?:line|cell)_magic|system|getoutput)\((.*)\)$")
 _SETTING = re.compile(r"(\w+)(?:=|\s+)([^$\{]*)$")
@@ -19,7 +20,9 @@ def leading_blanks(raw: str) -> int:
 
 def only_wraps_body(transformed: str) -> bool:
     """Whether the cell is one call of a magic that compiles its body through the shell."""
-    return bool(re.match(r"\s*get_ipython\(\)\.run_cell_magic\('(time|timeit|capture)'", transformed))
+    return bool(
+        re.match(r"\s*get_ipython\(\)\.run_cell_magic\('(time|timeit|capture|shapebisect)'", transformed)
+    )
 
 
 def aligned(raw: str, transformed: str) -> str:
@@ -67,7 +70,7 @@ def _magic(arguments: str) -> tuple[str, str, str]:
 
 def _statement(name: str, argument: str, transform: Callable[[str], str]) -> str:
     """The Python that does what the magic's own line does, if there is any."""
-    if name in _RUN_PYTHON and name != "capture":
+    if name in _RUN_PYTHON and name not in _RUN_ONLY_A_BODY:
         return plain(transform(_OPTIONS.sub("", argument, count=1)), transform)[0]
     setting = _SETTING.match(argument.strip())
     if name in ("env", "set_env") and setting:
