@@ -14,6 +14,7 @@ import psutil
 from benchmarks.common import Options, paragraph
 from benchmarks.growth import memory, ops, steps
 from benchmarks.minifier import minifier
+from benchmarks.overhead import overhead
 from benchmarks.peers import peers
 from benchmarks.slips.program import SETS
 from benchmarks.slips.section import slips
@@ -22,7 +23,8 @@ from corpus.process import Setup
 
 # A section's docstring is its heading and its method.
 SECTIONS = {
-    each.__name__: each for each in (cases, large, memory, steps, ops, notebook, minifier, peers, slips)
+    each.__name__: each
+    for each in (cases, large, overhead, memory, steps, ops, notebook, minifier, peers, slips)
 }
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shapebisect-bench"
 
@@ -49,7 +51,7 @@ def main() -> int:
         type=int,
         default=1,
         metavar="N",
-        help="take the median of N, in cases, large and notebook",
+        help="take the median of N, in cases, large, overhead and notebook",
     )
     add("--only", action="append", default=[], metavar="NAME", help="only cases whose name holds this")
     add("--cache", type=Path, default=CACHE, metavar="DIR", help="keeps the peers and the planted slips")
