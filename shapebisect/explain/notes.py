@@ -9,7 +9,8 @@ from shapebisect.model.failure import gist
 
 
 def notes_on(case: Case) -> Iterator[str]:
-    for note in (_ranks, _dataset_item, _non_finite_operand, _size_of_error, _compilation, _device, _dropped):
+    of_the_failure = (_ranks, _dataset_item, _non_finite_operand, _size_of_error, _compilation, _device)
+    for note in (*of_the_failure, _stopped_by_us, _dropped):
         yield from note(case)
 
 
@@ -65,6 +66,11 @@ def _device(case: Case) -> Iterator[str]:
     ran_on = {value.device for value in case.operands} - {"cpu", "meta"}
     if reduced is not None and ran_on and all(value.device == "cpu" for value in reduced.values.values()):
         yield f"It failed on {min(ran_on)}, and fails in the same way on cpu."
+
+
+def _stopped_by_us(case: Case) -> Iterator[str]:
+    if case.failure.kind == "nan":
+        yield "If your script deals with such a step itself, --no-nan lets it run on."
 
 
 def _dropped(case: Case) -> Iterator[str]:

@@ -72,6 +72,8 @@ def unwrapped(graph: Graph, call: Op) -> Graph | None:
     }
     if holder is call:
         gone = {holder.id, *(op.id for op in inside)}
+    if graph.raiser in gone - {call.id, *(op.id for op in inside)}:
+        return None
     ops: list[Op] = []
     for op in graph.ops:
         if op.id == call.id:

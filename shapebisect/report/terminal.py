@@ -24,7 +24,7 @@ _WHAT_SHOWS_IT: dict[Evidence, str] = {
     "proved": "Change {}. With this edit your program got past the failure:",
     "replayed": "Change {}. With this edit the recorded ops pass, at their real size:",
     "observed": "Change {}. This edit fits what was recorded, and was not run:",
-    "guessed": "Perhaps change {}. This edit is a guess, and was not run:",
+    "guessed": "Perhaps change {}. This edit is a guess:",
 }
 
 

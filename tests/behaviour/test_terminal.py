@@ -64,6 +64,8 @@ def test_it_asks_before_it_lets_a_script_write_again(project):
     terminal.expect(r"The script wrote checkpoint.pt, runs\. Run it again.*\[y/N\]")
     assert project.read("runs") == "x"
     terminal.sendline("y")
+    terminal.expect_exact("Try the edit on a copy of your program? [y/N]")
+    terminal.sendline("n")
     assert screen_and_status(terminal)[1] == 0
     assert project.read("runs") == "xx"
     assert "sqrt" in project.read("out/repro.py")

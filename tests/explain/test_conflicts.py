@@ -188,3 +188,13 @@ def test_a_flattened_size_is_changed_in_the_view_and_in_the_layer(lab):
         .edit
     )
     assert edit.after.count("4 * 7 * 7") == 2
+
+
+def test_a_failing_call_is_not_cured_by_changing_its_place(lab):
+    report = lab.reduce("""
+        def net(x):
+            return torch.cat([x, x[:, :, ::2].repeat_interleave(2, 2)], dim=1)[:, :1]
+        image, mask = torch.ones(2, 1, 7), torch.ones(2, 1, 7)
+        F.mse_loss(net(image), mask)
+    """)
+    assert report.lines and not any("`mask` swapped" in line.why for line in report.lines)

@@ -26,7 +26,8 @@ def weights_frozen(case: Case) -> Iterator[Diagnosis]:
     if raiser is None or raiser.role != "backward" or not case.symptoms.has_no_graph:
         return
     ops = [graph.by_id[it] for it in sorted(graph.ancestors([raiser]))]
-    read = [value for op in ops if not _freezes(op) for value in graph.reads(op)]
+    before_freezing = graph.ancestors([op for op in ops if _freezes(op)])  # such as its initialisation
+    read = [value for op in ops if op.id not in before_freezing for value in graph.reads(op)]
     weights = [it for it in read if it.owner or it.path]
     if not weights or any(it.requires_grad for it in read):
         return

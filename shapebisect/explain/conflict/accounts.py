@@ -45,6 +45,8 @@ def accounts(case: Case) -> Iterator[Diagnosis]:
         is_inferred = cure.change.is_inferred or leading.change.is_inferred
         evidence: Evidence = "observed" if is_inferred else "replayed"
         says, meaning = _wording(case, inquiry, cure)
+        if inquiry.search and inquiry.search.only_moves_the_error(cure):
+            says, evidence = f"{says}. But a later line then fails", "guessed"
         found = Diagnosis(
             cure.edit.place,
             says,

@@ -88,7 +88,8 @@ def best_cures(search: Search, has_passed_before: bool) -> list[Cure]:
             it for it in search.cures(is_wide) if not _resizes_what_has_trained(it, search, has_passed_before)
         ]
         ordered = ranking.best_first(found)
-        if ordered and 2 * len(ordered[0].effect.runs) >= len(search.piece.later):
+        gets_far = ordered and 2 * len(ordered[0].effect.runs) >= len(search.piece.later)
+        if gets_far and not search.only_moves_the_error(ordered[0]):
             break
     return _few([it for it in ordered if len(it.effect.runs) >= len(ordered[0].effect.runs)])
 

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
@@ -38,14 +39,16 @@ class Ranking:
             lambda cure: len(cure.effect.runs),
             lambda cure: -self._marked(cure, "scramble"),
             lambda cure: -self._newly_marked(cure, "broadcast"),
+            lambda cure: -self._marked(cure, "overrun"),
             lambda cure: not cure.change.is_fitted and self.agreement.names_revived(cure),
             self.agreement.names_matched,
             self.agreement.comments_met,
             lambda cure: not cure.change.is_bare_number,
-            lambda cure: not cure.change.is_fitted,
+            lambda cure: not cure.change.is_fitted or self._renews_a_flat_size(cure),
+            lambda cure: cure.change.is_borrowed or not cure.change.is_repeated,
             self._keeps_the_indices,
             self._fills_an_idle_line,
-            lambda cure: self.agreement.idioms(cure) == 1,
+            lambda cure: self.agreement.idioms(cure) == 1 or self._renews_a_flat_size(cure),
         )
 
     def _by_votes(self, cures: list[Cure]) -> list[Cure]:
@@ -114,6 +117,20 @@ class Ranking:
             return True
         return cure.rebuilt_layers != [] or any(old != new for old, new in self._changed_tensors(cure))
 
+    def _renews_a_flat_size(self, cure: Cure) -> bool:
+        """The size of a flattened map is worked out by hand, and goes stale when a layer above changes."""
+        if cure.site.number is None or cure.change.adds_a_step or cure.change.is_inferred:
+            return False
+        if any(old != new for old, new in self._changed_tensors(cure) if len(old.shape) > 2):
+            return False
+        return any(type(fact) is int and fact in self._flat_sizes for fact in cure.effect.facts.values())
+
+    @cached_property
+    def _flat_sizes(self) -> set[int]:
+        on_the_way = (self.baseline.facts.get(it.name) for it in self.search.on_the_way.values())
+        maps = [it.shape for fact in on_the_way for it in tensors_in(fact) if len(it.shape) > 2]
+        return {math.prod(shape[1:]) for shape in maps[:1] if len(shape) > 3 and max(shape[2:]) > 1}
+
     def _is_at_the_source(self, cure: Cure) -> int:
         """The furthest edit that still works is where things first went wrong.
 
@@ -132,7 +149,7 @@ class Ranking:
         return {statement_of(node): at for at, node in reversed(list(enumerate(self.search.on_the_way)))}
 
     def _is_whole_statement(self, cure: Cure) -> bool:
-        return isinstance(cure.site.parent, ast.Assign | ast.Return)
+        return isinstance(cure.site.parent, ast.Assign | ast.Return) and not cure.change.is_fitted
 
     def _fills_an_idle_line(self, cure: Cure) -> bool:
         """A line such as `y = x` was likely meant to do something."""

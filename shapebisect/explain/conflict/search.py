@@ -44,6 +44,8 @@ class Search:
     baseline: Baseline
     conflict: Conflict
     trials: Trials
+    reach: int
+    """How many of the later statements ran once the failing op was given operands that it takes."""
 
     @staticmethod
     def begin(piece: Slice, failure: Failure, stated: Iterable[int], trials: Trials) -> "Search | None":
@@ -66,7 +68,11 @@ class Search:
         conflict = Conflict(
             passed, frozenset(numbers), table_size(piece, passed), takes_classes(piece), row_size(piece)
         )
-        return Search(piece, baseline, conflict, trials)
+        reach = max((len(it.runs) for it in effects.values()), default=0)
+        return Search(piece, baseline, conflict, trials, reach)
+
+    def only_moves_the_error(self, cure: Cure) -> bool:
+        return len(cure.effect.runs) < self.reach
 
     @cached_property
     def cells_of(self) -> dict[ast.AST, list[Cell]]:
@@ -126,7 +132,8 @@ class Search:
                 break
             for change in self._new_changes(site):
                 if overrides := translator.overrides(change):
-                    overrides = self.piece.bypassing(site.cell, overrides)
+                    if len(change.rewrites) == 1:  # a call that only changes places still runs
+                        overrides = self.piece.bypassing(site.cell, overrides)
                     proposed.setdefault(tuple(overrides.items()), []).append((site, change))
         plans = list(proposed)
         _, effects = replay(self.piece, [dict(it) for it in plans], self.trials, SECONDS_TO_REPLAY)

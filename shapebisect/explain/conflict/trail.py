@@ -115,7 +115,7 @@ class Trails:
 
     def _in_conflict(self, fact: Fact) -> bool:
         conflict = self.search.conflict
-        return _has_size(fact, {*(size for size, _ in conflict.pairs), conflict.table_size or -1} - {1})
+        return _has_size(fact, {*(size for size, _ in conflict.pairs), conflict.table_size or 1} - {1})
 
     def _is_worth_showing(self, name: str) -> bool:
         fact = self.baseline.facts[name]

@@ -94,4 +94,12 @@ def wherever_it_is_written(site: Site, change: Change) -> Iterator[Change]:
         text = site.index.text_with(whole, change.splices)
         everywhere = tuple((it, text) for it in (whole, *alike))
         does = f"`{text}` wherever `{site.index.text_of(whole)}` stands"
-        yield replace(change, does=does, splices=everywhere, rewrites=everywhere, is_borrowed=True)
+        is_derived = any(last_name(site.index.parent[it]) in _RESHAPES for it in (whole, *alike))
+        yield replace(
+            change,
+            does=does,
+            splices=everywhere,
+            rewrites=everywhere,
+            is_borrowed=is_derived,
+            is_repeated=True,
+        )

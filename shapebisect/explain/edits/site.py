@@ -32,6 +32,8 @@ class Change:
     """It puts a number where the program had a name for one."""
     is_borrowed: bool = False
     """It repeats what a line beside it does."""
+    is_repeated: bool = False
+    """It changes a number in several places that agree with each other."""
     is_inferred: bool = False
     """It lies in code that no replay runs, so its effect on the tensor is only read from the text."""
 

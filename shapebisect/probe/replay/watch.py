@@ -35,11 +35,24 @@ class Watch(TorchFunctionMode):  # type: ignore[misc]
         if isinstance(result, Tensor) and args:
             if name in _RESHAPES and scrambles(args[0].shape, result.shape):
                 self.marks.append("scramble")
+            elif name == "__getitem__" and runs_off_the_end(args[0].shape, args[1]):
+                self.marks.append("overrun")
             elif name.strip("_") in _BROADCASTS:
                 largest = max((it.numel() for it in args if isinstance(it, Tensor)), default=result.numel())
                 if result.numel() > largest:
                     self.marks.append("broadcast")
         return result
+
+
+def runs_off_the_end(shape: Sequence[int], index: Any) -> bool:
+    """Whether a slice asks for more than its axis has, and so gives less."""
+    parts = [it for it in (index if isinstance(index, tuple) else (index,)) if it is not None]
+    for axis, part in enumerate(parts):
+        if part is Ellipsis:
+            shape = [*shape[: axis + 1], *shape[len(shape) - len(parts) + axis + 1 :]]
+        elif isinstance(part, slice) and isinstance(part.stop, int) and part.stop > shape[axis]:
+            return True
+    return False
 
 
 def scrambles(before: Sequence[int], after: Sequence[int]) -> bool:
