@@ -102,3 +102,8 @@ def test_a_native_backtrace_has_frames_and_no_folders(wrapper):
     frames = native_backtrace(wrapper, SEGFAULT, 120)
     assert frames.startswith("#0")
     assert " /" not in frames
+
+
+def test_pythons_hint_at_a_like_name_is_no_part_of_the_message():
+    outcome = run_fresh(PYTHON, Program("[].apend(1)\n"), 60)
+    assert outcome.message == "'list' object has no attribute 'apend'"

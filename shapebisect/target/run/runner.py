@@ -28,7 +28,7 @@ _LONGEST_TIMEOUT = 1e6  # faulthandler takes no infinity.
 _IMPORT = re.compile(r"^(?:import|from) +(\w[\w.]*)", re.M)
 # Slow imports that torch makes only once they are needed.
 _LAZY_IMPORTS = {
-    "torch._dynamo": re.compile(r"optim\.|compile|checkpoint"),
+    "torch._dynamo": re.compile(r"optim\.|compile|checkpoint|export|flex_attention"),
     "backend:aot_eager": re.compile(r"torch\.compile\("),
     "backend:inductor": re.compile(r'torch\.compile\((?!.*backend="(aot_)?eager")'),
     "torch.fx.experimental.symbolic_shapes": re.compile(r"\.backward\((?!\)|retain_graph|create_graph)"),

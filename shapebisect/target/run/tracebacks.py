@@ -19,6 +19,8 @@ _THREAD = re.compile(r"^(?=(?:Current thread|Thread|Stack) .*most recent call fi
 _FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.M)
 _RANK = re.compile(r"^\[rank\d+\]: ?", re.M)
 _NOISE = re.compile(r"^(?:Exception ignored|Exception in thread|Process \S+:$|\[[WE]\d+ )", re.M)
+_HINT = re.compile(r"\. Did you (?:mean:|forget to import) '[\w.]+'\?.*\Z")
+"""Python adds it as it prints a wrong name. It is no part of the exception's message."""
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -80,7 +82,7 @@ def _raised(stderr: str, seconds: float) -> Outcome | None:
     return Outcome(
         "raised",
         raised[1].rpartition(".")[2],
-        text[raised.end() : end].rstrip("\n"),
+        _HINT.sub("", text[raised.end() : end].rstrip("\n")),
         lines_of_traceback(text[top.start() : end]),
         text[start:end].rstrip("\n") + "\n",
         seconds=seconds,
