@@ -7,7 +7,7 @@ from shapebisect.model.graph import Graph, Op
 
 BACKENDS = ("eager", "aot_eager", "inductor")
 _COMPILES = re.compile(
-    r"torch[._]compile|torch\.export|\b_(dynamo|inductor)\b"
+    r"torch[._]compile|torch\.export|flex_attention|\b_(dynamo|inductor)\b"
     r"|(?<!\bre)\.compile\((\)|\w+=)|from torch import .*compile"
 )
 

@@ -176,7 +176,7 @@ class Graph:
 
     def build_of(self, op: Op) -> Op | None:
         """The op that built the layer, optimizer or wrapped function that this op calls."""
-        subject = op.args[0] if op.form == "method" else op.callee
+        subject = op.args[0] if op.form == "method" and op.args else op.callee
         build = self.makers.get(subject.id) if isinstance(subject, Ref) else None
         return build if build is not None and build.role == "build" else None
 

@@ -10,8 +10,9 @@ from shapebisect.model.graph import Graph, Keywords, Op
 from shapebisect.render.tensors import number, string
 
 _COMES_WITH_TORCH = re.compile(
-    r"builtins|torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops|distributions"
-    r"|backends|utils\.data|_VF|_C)\b.*)?"
+    r"(?!torch\.nn\.(attention\.|utils\.prune))"
+    r"(?:builtins|torch(\.(nn|optim|autograd|linalg|fft|special|sparse|testing|jit|func|amp|cuda|ops|distributions"
+    r"|backends|utils\.data|_VF|_C)\b.*)?)"
 )
 _RESERVED = {"torch", "numpy", "copy", *keyword.kwlist, *dir(builtins)} - {"input"}
 

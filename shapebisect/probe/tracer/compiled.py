@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import torch
 from torch import Tensor, nn
 
-from ..imports import around_import
+from ..imports import around_import, when_imported
 from ..stand_in import StandIn
 from .bodies import new_body, trace_body
 from .layers import Layers
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .records import Call
 
 MOST_REMEMBERED = 4
+FLEX = "torch.nn.attention.flex_attention"
 
 
 class _Gone(Exception):
@@ -71,7 +72,7 @@ def _revived(held: Any) -> Any:
 class _Use:
     """One use of `torch.compile`. It holds neither the model nor its inputs alive."""
 
-    def __init__(self, eager: Call, value: TracedValue, body: Body) -> None:
+    def __init__(self, eager: Call, value: TracedValue | None, body: Body) -> None:
         self.eager, self.value, self.body = _weakly(eager), value, body
         self.arguments: Any = ((), {})
         self.regions: tuple[Construct, ...] = ()
@@ -84,6 +85,7 @@ class CompiledCalls:
         self._in_eager = False
         around_import("torch._dynamo", patches.lifted)
         patches.replace(torch, "compile", self._compiling)
+        when_imported(FLEX, lambda it: patches.replace(it, "flex_attention", self._attending, liftable=True))
 
     def _compiling(self, compile_: Call) -> Call:
         recorder = self.recorder
@@ -113,6 +115,35 @@ class CompiledCalls:
             return calling
 
         return compiling
+
+    def _attending(self, attend: Call) -> Call:
+        """Flex attention compiles its `score_mod`, also in eager mode."""
+        recorder, name = self.recorder, Named(f"{FLEX}.flex_attention")
+
+        def attending(*args: Any, **kwargs: Any) -> Any:
+            if is_compiling() or not recorder.is_recording():
+                return attend(*args, **kwargs)
+            score_mod = args[3] if len(args) > 3 else kwargs.get("score_mod")
+            body = recorder.guard(self._score_body, score_mod) if score_mod is not None else None
+            settings = {**dict(zip(("score_mod", "block_mask", "scale"), args[3:])), **kwargs}
+            shown = (args[:3], {**settings, "score_mod": body} if body else settings)
+            with self.patches.lifted():
+                result = recorder.run(attend, "call", name, args, kwargs, shown)
+            recorder.guard(_tie_to_graph, score_mod, result)
+            return result
+
+        return attending
+
+    def _score_body(self, score_mod: Call) -> Body:
+        """It is given a score and four indices, each a scalar."""
+        use = _Use(score_mod, None, new_body(self.recorder))
+        scalars = [functools.partial(torch.zeros, (), dtype=it) for it in (torch.float32, *[torch.int64] * 4)]
+        use.arguments = (scalars, {})
+        if self._in_eager:
+            trace_body(self.recorder, use.body, score_mod, _revived(scalars), {}, True)
+        else:
+            self.called = [*self.called, use][-MOST_REMEMBERED:]
+        return use.body
 
     def _new_use(self, model: Call, options: dict[str, Any]) -> _Use:
         body = new_body(self.recorder)

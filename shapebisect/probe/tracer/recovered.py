@@ -14,6 +14,8 @@ def recover_arguments(layer: nn.Module) -> tuple[list[Any], dict[str, Any]] | No
     """None unless the layer holds every one of them."""
     if not type(layer).__module__.startswith("torch.nn.modules."):
         return None
+    if "_buffers" not in vars(layer):  # a copy that is still being made
+        return None
     held = {**vars(layer), **layer._buffers}
     if "bias" in layer._parameters:
         held["bias"] = layer._parameters["bias"] is not None

@@ -129,6 +129,8 @@ def spell(op: Op) -> tuple[str, Any, list[Any], dict[str, Any]]:
         return ("attribute" if name == "__get__" else "setattr"), attribute, args, kwargs
     if name in ("__getitem__", "__setitem__"):
         return name.strip("_"), name.strip("_"), args, kwargs
+    if name == "new_tensor" and not args:  # data that enters torch, and was not kept as an argument
+        return "call", Named("torch.tensor"), args, kwargs
     if name in _BUILTINS:
         return "call", Named(_BUILTINS[name]), args[:1], {}
     is_method = getattr(func, "__qualname__", "").split(".")[0] in ("Tensor", "TensorBase", "_TensorBase")
