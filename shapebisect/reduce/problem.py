@@ -69,6 +69,10 @@ class Problem(Generic[Case]):
         self._guards.append(guard)
         self._screens.append(screen)
 
+    def release(self) -> None:
+        """Lift all that was required."""
+        del self._guards[:], self._screens[1:]
+
     def go_back(self, earlier: Case) -> None:
         self._adopt(earlier, self.trials.run(self.oracle.program(earlier)))
 

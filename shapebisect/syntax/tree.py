@@ -23,6 +23,10 @@ Statement = Line | cst.BaseCompoundStatement
 Definition = cst.FunctionDef | cst.ClassDef
 Comprehension = cst.GeneratorExp | cst.ListComp | cst.SetComp | cst.DictComp
 
+_AROUND_KEYWORDS = (
+    *(f"whitespace_after_{it}" for it in ("assert", "return", "raise", "yield", "while", "if", "else", "in")),
+    *(f"whitespace_before_{it}" for it in ("test", "if", "else")),
+)
 _TRIVIA = re.compile(
     r"whitespace|_lines$|^lines_|^[lr](par|bracket|brace)$|^(comma|semicolon|header|footer|dot|equal)$"
 )
@@ -111,11 +115,23 @@ def _binding(node: Node) -> int:
     )
 
 
+def _touches_a_keyword(parent: Node) -> bool:
+    """As in `assert(x)` or `not(x)`, where only the parentheses keep the words apart."""
+    operator = getattr(parent, "operator", None)
+    if isinstance(operator, cst.Not | cst.And | cst.Or | cst.In | cst.NotIn | cst.Is):
+        gaps = [getattr(operator, name, None) for name in ("whitespace_before", "whitespace_after")]
+    else:
+        gaps = [getattr(parent, name, None) for name in _AROUND_KEYWORDS]
+    return any(isinstance(gap, cst.SimpleWhitespace) and not gap.value for gap in gaps)
+
+
 def fitted(node: N, parent: Node, field: str = "value") -> N:
     """The node with the parentheses that it needs in that place, and no others."""
     if not isinstance(node, cst.BaseExpression) or isinstance(node, cst.StarredElement):
         return node
-    if isinstance(parent, cst.Attribute | cst.Subscript | cst.Call | cst.Await):
+    if _touches_a_keyword(parent):
+        needed = _ATOM + 1
+    elif isinstance(parent, cst.Attribute | cst.Subscript | cst.Call | cst.Await):
         needed = _ATOM
     elif isinstance(parent, cst.BinaryOperation):
         needed = _binding(parent) + (field != "left" or _binding(parent) == _POWER)

@@ -420,3 +420,43 @@ def test_a_comparison_shrinks_while_the_setting_that_cures_it_still_does(reduce,
     assert (passing.condition, place.line) == ("with `unbiased=False`", 5)
     assert "tanh" not in result.program.source and "12" not in result.program.source
     assert runner.run([passing.program], 60)[0].status == "passed"
+
+
+def test_an_attribute_that_a_copy_loses_keeps_the_copy(reduce):
+    script = """
+        import copy
+        import torch
+        weight = torch.nn.Parameter(torch.ones(2))
+        weight.decay = 0.1
+        tuned = copy.deepcopy(weight)
+        print(tuned.decay)
+    """
+    result = reduce(script, "AttributeError", "'Parameter' object has no attribute 'decay'")
+    assert {"weight.decay = 0.1", "tuned = copy.deepcopy(weight)"} <= set(code(result))
+
+
+def test_a_module_that_only_holds_a_layer_becomes_the_layer(reduce):
+    script = """
+        import torch
+        class Model(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.block = torch.nn.TransformerEncoderLayer(2, 2, 2, batch_first=True)
+        small = torch.ao.quantization.quantize_dynamic(Model())
+        small.block(torch.ones(1, 1, 2))
+    """
+    result = reduce(script, "AttributeError", "'function' object has no attribute 'device'")
+    assert "class " not in result.program.source and "quantize_dynamic(" in result.program.source
+
+
+def test_keywords_that_touch_their_parentheses_are_kept_apart(reduce):
+    script = """
+        import torch
+        def width(x):
+            if(not(x.ndim == 1)):
+                return(x.size(1))
+        wanted = 3
+        size = width(torch.ones(2, 5))
+        assert(size == wanted)
+    """
+    assert "assert(size == wanted)" in code(reduce(script, "AssertionError", ""))

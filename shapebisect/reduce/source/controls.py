@@ -14,7 +14,7 @@ import libcst as cst
 from shapebisect.reduce.source.cures import calls_named, without_keyword
 from shapebisect.reduce.source.draft import Draft
 from shapebisect.reduce.source.problem import SourceProblem
-from shapebisect.syntax.tree import Node, block, callee, code, dotted, fill, find, small, tag_of
+from shapebisect.syntax.tree import Node, block, callee, code, dotted, fill, find, is_import, small, tag_of
 
 MOST_TRIED, MOST_HELD = 24, 2
 _WRAPPERS = ("torch.compile", "torch.jit.script", "torch.jit.trace")
@@ -57,6 +57,8 @@ def _controls(draft: Draft) -> Iterator[Control]:
             yield Control(
                 partial(_unwrapped, wrapper), tag_of(draft.scopes.statement(use)), f"without `{wrapper}`"
             )
+    for name in _forward_mode(draft)[:1]:
+        yield Control(_in_reverse_mode, tag_of(draft.scopes.statement(name)), "with `jacrev` for `jacfwd`")
     for call, tag in calls:
         if _hands_over_state(draft, call):
             condition = f"when `{code(call.func)}` is given a deep copy"
@@ -94,6 +96,17 @@ def _unwrapped(wrapper: str, draft: Draft) -> Draft | None:
         elif isinstance(outer, cst.Call) and outer.args:
             changes[outer] = outer.args[0].value
     return draft.edited(changes) if changes else None
+
+
+def _forward_mode(draft: Draft) -> list[Node]:
+    named = [it for it in draft.scopes.parent if dotted(it).rpartition(".")[2] == "jacfwd"]
+    return [it for it in named if draft.scopes.is_static(it) and not is_import(draft.scopes.statement(it))]
+
+
+def _in_reverse_mode(draft: Draft) -> Draft | None:
+    changes = {use: cst.parse_expression("torch.func.jacrev") for use in _forward_mode(draft)}
+    changed = draft.edited(changes) if changes else None
+    return changed and changed.with_imports(*changes.values())
 
 
 def _hands_over_state(draft: Draft, call: cst.Call) -> bool:

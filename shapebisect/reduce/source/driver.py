@@ -15,7 +15,7 @@ from shapebisect.model.failure import Place
 from shapebisect.model.report import Variant
 from shapebisect.reduce.cures import keeping_cures
 from shapebisect.reduce.problem import Problem
-from shapebisect.reduce.source import cures, expressions, finish, inline, numbers, statements
+from shapebisect.reduce.source import cures, expressions, finish, inline, layers, numbers, statements
 from shapebisect.reduce.source.backend import lighten_backend
 from shapebisect.reduce.source.controls import Control, hold_controls
 from shapebisect.reduce.source.draft import Draft
@@ -26,7 +26,7 @@ from shapebisect.reduce.source.start import failing_start, spinning_loop
 from shapebisect.reduce.source.trimming import LARGE, MOST_LINES, count_lines, trimmed
 from shapebisect.reduce.trials import Trials
 from shapebisect.syntax.link import Linked, cells_of, link
-from shapebisect.syntax.tree import callee, code, find, small, tag_of, walk
+from shapebisect.syntax.tree import callee, code, dotted, find, small, tag_of, walk
 
 Pass = Callable[[SourceProblem], None]
 
@@ -106,7 +106,7 @@ def _reduce_project(
         # Nearly any edit keeps a loop endless or two results apart, and what came of that would show nothing.
         controls: list[Control] = []
         checks_values = kind.about_values or _checks_values(problem)
-        if spin:
+        if spin or _lacks_a_tag(problem):
             _repeat(problem, _KEEP_MEANING)
         elif checks_values:
             controls = _reduce_comparison(problem)
@@ -159,6 +159,8 @@ def _reduce(problem: SourceProblem) -> None:
 
     # A `with` goes in the first rounds, when there are still too many calls to try each as a cure.
     keeping_cures(problem, cures.regions_left(problem.best), reduce)
+    problem.release()  # a cure may lie in the class that goes, and these passes keep the meaning anyway
+    _repeat(problem, [layers.keep_only_the_layer, inline.inline_aliases])
 
 
 def _reduce_finely(problem: SourceProblem) -> None:
@@ -196,6 +198,14 @@ def _checks_values(problem: SourceProblem) -> bool:
         if check is not None and (is_in_a_test or _COMPARES_VALUES.search(code(check))):
             return True
     return False
+
+
+def _lacks_a_tag(problem: SourceProblem) -> bool:
+    """Whether the program sets the missing attribute from outside. Any new object would lack it too."""
+    failure = problem.same.kind.failure
+    stored = (it for it in problem.best.scopes.stored if isinstance(it, cst.Attribute))
+    tags = (it.attr.value for it in stored if dotted(it.value) != "self")
+    return failure.error == "AttributeError" and any(f"'{it}'" in failure.message for it in tags)
 
 
 def _is_standalone(draft: Draft, project: SourceProject) -> bool:

@@ -105,7 +105,7 @@ def _replacements(draft: Draft, seen: Observation, node: Node) -> Iterator[cst.B
     parent = scopes.parent[node]
     parts = [
         part
-        for part in _parts(node, 4 if value else 1)
+        for part in _parts(node, 4 if value else 2)
         if not scopes.is_static(part)
         and not any(scopes.within(v.owner, node) for v in scopes.free(part, walk(part)))
     ]

@@ -98,15 +98,30 @@ class Observation:
         )
 
 
-class Instrumented:
-    """With `plain_kernels`, what a compiler may be given is left alone: it cannot compile our calls."""
+def kernels_of(draft: Draft) -> set[Node]:
+    """If it starts a compiler: all functions but those that start one, or lead there."""
+    functions = find(draft.module, cst.FunctionDef) if COMPILERS.search(draft.program.source) else []
+    return {it for it in functions if not COMPILERS.search(code(it.body)) and it.name.value != "__init__"}
 
-    def __init__(self, draft: Draft, *, eager: bool, plain_kernels: bool) -> None:
+
+def callbacks_of(draft: Draft) -> set[Node]:
+    """The functions that are handed to another, which may compile them unasked."""
+    scopes = draft.scopes
+    functions = (it for it in find(draft.module, cst.FunctionDef) if it.name in scopes.of)
+    handed = (
+        it
+        for it in functions
+        if any(isinstance(scopes.parent[read], cst.Arg) for read in scopes.of[it.name].reads)
+    )
+    return {*handed, *find(draft.module, cst.Lambda)}
+
+
+class Instrumented:
+    """The `skipped` functions are left alone: a compiler that is given one cannot compile our calls."""
+
+    def __init__(self, draft: Draft, *, eager: bool, skipped: set[Node]) -> None:
         self._scopes = draft.scopes
         self._nodes: list[Node] = []
-        skipped = {
-            one for one in find(draft.module, cst.FunctionDef) if plain_kernels and self._is_kernel(one)
-        }
         changes: dict[Node, Change] = {}
         for node in self._observable(draft.module, skipped):
             if isinstance(node, cst.BaseStatement):
@@ -138,11 +153,7 @@ class Instrumented:
                 continue
         return Observation(values, frozenset(self._nodes))
 
-    def _is_kernel(self, function: cst.FunctionDef) -> bool:
-        """Whether it may run under a compiler: all functions but those that start one, or lead there."""
-        return not COMPILERS.search(code(function.body)) and function.name.value != "__init__"
-
-    def _observable(self, node: Node, skipped: set[cst.FunctionDef]) -> Iterator[Node]:
+    def _observable(self, node: Node, skipped: set[Node]) -> Iterator[Node]:
         blocked: set[Node] = set()
         for part in walk(node):
             parent = self._scopes.parent.get(part)

@@ -11,7 +11,7 @@ from shapebisect.failures import Kind
 from shapebisect.model.outcome import Outcome, Program
 from shapebisect.reduce.problem import Problem
 from shapebisect.reduce.source.draft import Draft, is_constant, is_pinned, size
-from shapebisect.reduce.source.observe import COMPILERS, Instrumented, Observation
+from shapebisect.reduce.source.observe import Instrumented, Observation, callbacks_of, kernels_of
 from shapebisect.reduce.trials import Trials
 from shapebisect.syntax.tree import Changes, Node, assigned, code, is_import, small, tag_of, walk
 from shapebisect.syntax.unused import without_unused
@@ -39,7 +39,9 @@ class SameFailure:
         return case.program
 
     def size(self, case: Draft) -> tuple[int, ...]:
-        return (*size(case.module), len(case.files), len(case.program.source))
+        source = case.program.source
+        uses_inductor = compiles(source) and "backend" not in source  # which takes seconds a candidate
+        return (uses_inductor, *size(case.module), len(case.files), len(source))
 
     def fails(self, case: Draft, outcome: Outcome) -> bool:
         return self.kind.matches(outcome) and any(tag in self.sites for tag in stack_of(case, outcome)[-1:])
@@ -71,10 +73,13 @@ class SourceProblem(Problem[Draft]):
 
     def _observation(self) -> Observation:
         eager = self.same.kind.ends_abruptly or self.same.kind.about_values
-        plain = bool(COMPILERS.search(self.best.program.source))
-        instrumented = Instrumented(self.best, eager=eager, plain_kernels=plain)
-        outcome = self.trials.with_timeout(self._longest).run(instrumented.program)  # watching slows it
-        return instrumented.read(outcome) if self.same.kind.matches(outcome) else Observation({})
+        kernels = kernels_of(self.best)
+        for skipped in (kernels, kernels | callbacks_of(self.best)):
+            instrumented = Instrumented(self.best, eager=eager, skipped=skipped)
+            outcome = self.trials.with_timeout(self._longest).run(instrumented.program)  # watching slows it
+            if self.same.kind.matches(outcome):
+                return instrumented.read(outcome)
+        return Observation({})
 
     def failing(self) -> list[cst.BaseStatement]:
         return [
