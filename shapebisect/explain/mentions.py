@@ -63,7 +63,22 @@ def suspects(case: Case, found: Search) -> list[Mention]:
     if case.failure.phase == "backward" and (case.fault is None or case.fault.role == "backward"):
         # A call of `backward` or `grad` says least of all.
         return [*outer, *inner, *changed]
-    return [fails, *changed, *outer, *inner]
+    return [*_call_that_differs(case), fails, *changed, *outer, *inner]
+
+
+def _call_that_differs(case: Case) -> Iterator[Mention]:
+    """For a helper that has always passed when it was called from elsewhere, with other shapes."""
+    earlier, shapes = case.trace.earlier, tuple(it.shape for it in case.operands)
+    if case.fault is None or not earlier or any(it.shapes == shapes for it in earlier):
+        return
+    ranks = [[len(it or ()) for it in given] for given in (shapes, earlier[-1].shapes)]
+    if not case.symptoms.is_about_sizes and (ranks[0] == ranks[1] or case.symptoms.names_dtypes):
+        return
+    passed = {str(place) for call in earlier for place in call.stack}
+    caller = next((it for it in case.fault.stack if str(it) not in passed), None)
+    if caller is not None and shapes and len(earlier[-1].shapes) == len(shapes):
+        says = f"this call gives {case.called(case.fault)} {shapes[0]}; another, which passed, gave it"
+        yield Mention(caller, f"{says} {earlier[-1].shapes[0]}")
 
 
 def _kept_ops(case: Case) -> tuple[list[Op], list[Op]]:

@@ -18,8 +18,11 @@ def on_rejected_input(case: Case) -> Blame | None:
         or failure.error.endswith(("ImportError", "NotFoundError"))
     ):
         return None
+    if symptoms.cites_the_tracker:
+        return Blame("unclear", "PyTorch's message points to a limit that it knows of")
     is_complex = any("complex" in it.dtype for it in case.operands)
-    if symptoms.is_unsupported and (failure.error == "NotImplementedError" or is_complex):
+    is_a_gap = is_complex or (failure.error == "NotImplementedError" and not symptoms.names_a_rank)
+    if symptoms.is_unsupported and is_a_gap:
         return Blame("unclear", "the op says that it does not support this input")
     if any(it.sparse or it.dtype.startswith("q") for it in case.operands) and not symptoms.is_about_sizes:
         return Blame("unclear", "the op may have no support for this kind of tensor")
@@ -49,6 +52,8 @@ def _is_about_its_input(case: Case, fault: Op) -> bool:
     given = {it for it in (*fault.nodes, *(build.nodes if build else ())) if isinstance(it, int)}
     sizes = {size for it in read for size in (*(it.shape or ()), it.numel, len(it.shape or ()))}
     dtypes = {it.dtype for it in read}
+    if symptoms.dtypes_differ and len(dtypes) == 1:  # the other is of a tensor that the user never saw
+        return False
     if (shared := symptoms.numbers & (given | sizes)) and (symptoms.is_about_sizes or max(shared) > 1):
         return True
     if symptoms.names_dtypes:

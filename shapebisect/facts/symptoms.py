@@ -16,7 +16,7 @@ _ORDINARY_DTYPE = r"not implemented for '?(Bool|Byte|Char|Short|Int|Long|Float|D
 _FROM_A_BACKEND = (
     r"MKL|DFTI|DNNL|could not (create|execute) a primitive|CUFFT_|illegal memory access|map::at|vector::"
     r"|_STATUS_(INTERNAL|EXECUTION|BAD_PARAM|NOT_SUPPORTED)|invalid configuration argument|bad_optional"
-    r"|[Pp]lease (report|file|open) (a|an) (bug|issue)|(CUDA|HIP) error: invalid argument"
+    r"|[Pp]lease (report|file|open) (a|an) (bug|issue)|(CUDA|HIP) error: invalid argument|\bat::\w+::\w"
 )
 _LATE = (
     r"device-side assert|illegal memory access|illegal instruction|misaligned address|launch failure"
@@ -68,12 +68,26 @@ class Symptoms:
         return bool(self.numbers) and self._says(r"(?i)size|shape|dim|channel")
 
     @property
+    def names_a_rank(self) -> bool:
+        return self._says(r"\b\dD (input|tensor)")
+
+    @property
     def is_about_dtypes(self) -> bool:
         return self._says(r"(?i)type|float|double|long|half|\bint\b|bool|byte")
 
     @property
     def names_dtypes(self) -> bool:
-        return self._says(r"(?i)dtype|scalar type|float|double|\blong\b|half|\bint\d*\b|\bbool|\bbyte")
+        return self._says(
+            r"(?i)dtype|scalar type|float|double|\blong\b|half|\bint\d*\b|\bbool|\bbyte|integral"
+        )
+
+    @property
+    def dtypes_differ(self) -> bool:
+        return self._says(r"(?i)same (d|scalar )?type")
+
+    @property
+    def cites_the_tracker(self) -> bool:
+        return re.search(r"github\.com/pytorch/pytorch/(issues|pull)/\d", self.message) is not None
 
     @property
     def is_about_nan(self) -> bool:
@@ -123,6 +137,10 @@ class Symptoms:
     @property
     def leaf_changed(self) -> bool:
         return self._says("leaf Variable that requires grad")
+
+    @property
+    def elements_share_memory(self) -> bool:
+        return self._says("more than one element of the written-to tensor")
 
     @property
     def graph_freed(self) -> bool:
@@ -239,8 +257,8 @@ class Symptoms:
     @property
     def wrong_kind_of_object(self) -> bool:
         """Whether an attribute was asked of a plain value, which then is no misspelling."""
-        plain = ("NoneType", "tuple", "list", "dict", "str", "int", "float", "numpy.ndarray")
-        return self.object_without_attribute in plain or self.function_taken_for_value
+        plain = r"NoneType|tuple|list|dict|str|int|float|bool|numpy\..+|torch\.(Size|device|return_types.+)"
+        return bool(re.fullmatch(plain, self.object_without_attribute)) or self.function_taken_for_value
 
     @property
     def function_taken_for_value(self) -> bool:
@@ -248,7 +266,7 @@ class Symptoms:
 
     def names_type(self, name: str) -> bool:
         """Whether it objects to a value of this type."""
-        return self._says(rf"(?:'|\bnot |\bgot |\bfound )(?:[\w.]+\.)?{re.escape(name)}\b")
+        return self._says(rf"(?:'|\bnot |\bgot \(?|\bfound )(?:[\w.]+\.)?{re.escape(name)}\b")
 
     @property
     def unpacking_failed(self) -> bool:

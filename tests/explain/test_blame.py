@@ -29,6 +29,8 @@ FORGOT_TO_CALL = """
         ("torch.func.vmap(lambda row: row.item())(torch.ones(3))", "user"),
         ("nn.utils.rnn.pack_padded_sequence(torch.ones(4, 2, 3), torch.tensor([1, 3]))", "user"),
         ("torch.ones(3, dtype=torch.complex64).sort()", "unclear"),
+        ("import copy\ncopy.deepcopy(nn.utils.weight_norm(nn.Linear(2, 2)))", "unclear"),
+        ("with torch.autocast('cpu'):\n    torch.cat([torch.ones(2).half(), torch.ones(2)])", "torch"),
     ],
 )
 def test_what_the_record_shows(lab, source, party):
@@ -78,4 +80,25 @@ def test_a_failure_that_needs_a_tensor_subclass_names_where_it_begins(lab):
         print(f"{pixels.mean():.4f}")
     """)
     assert "as_subclass" in report.lines[0].place.text and "subclass Image" in report.passing.condition
+    assert report.blame.party == "unclear"
+
+
+def test_a_tag_that_a_copy_has_lost_is_no_misspelling(lab):
+    report = lab.reduce("""
+        import copy
+        weight = nn.Parameter(torch.ones(2))
+        weight.lr_scale = 0.1
+        tuned = copy.deepcopy(weight)
+        rate = 0.01 * tuned.lr_scale
+    """)
+    assert report.blame.party == "unclear" and not report.proposals
+    assert "weight.lr_scale = 0.1" in report.lines[1].place.text
+
+
+def test_a_gradient_that_differs_from_finite_differences_is_not_called_the_users_formula(lab):
+    report = lab.reduce("""
+        x = torch.zeros(2, requires_grad=True)
+        (slope,) = torch.autograd.grad(x.relu().sum(), x)
+        torch.testing.assert_close(slope, ((x + 1e-3).relu() - x.relu()) / 1e-3)
+    """)
     assert report.blame.party == "unclear"

@@ -198,3 +198,130 @@ def test_a_failing_call_is_not_cured_by_changing_its_place(lab):
         F.mse_loss(net(image), mask)
     """)
     assert report.lines and not any("`mask` swapped" in line.why for line in report.lines)
+
+
+def test_a_pair_that_max_returns_is_no_missing_attribute(lab):
+    first = lab.reduce("""
+        logits, labels = torch.randn(5, 3), torch.tensor([0, 1, 2, 0, 1])
+        predicted = logits.max(dim=1)
+        accuracy = (predicted == labels).float().mean()
+    """).lines[0]
+    assert first.edit.after == "predicted = logits.argmax(dim=1)"
+
+
+def test_a_size_that_stands_twice_in_a_config_file_is_no_obstacle(lab):
+    (lab.folder / "model.json").write_text('{\n  "width": 24,\n  "hidden": 24\n}\n')
+    first = lab.reduce("""
+        import json, pathlib
+        config = json.loads(pathlib.Path("model.json").read_text())
+        width = config["width"]
+        stem, up = nn.Linear(5, config["hidden"]), nn.Linear(3 * width, width)
+        up(stem(torch.ones(2, 5))).split(width, dim=1)[2]
+    """).lines[0]
+    assert first.evidence == "replayed"
+
+
+STACK = """
+class Norm(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(width))
+
+    def forward(self, x):
+        return F.layer_norm(x, self.gain.shape, self.gain)
+
+class Stage(nn.Module):
+    def __init__(self, given, made):
+        super().__init__()
+        self.mix, self.norm = nn.Linear(given, made), Norm(made)
+
+    def forward(self, x):
+        return self.norm(self.mix(x))
+
+class Net(nn.Module):
+    def __init__(self, width, classes):
+        super().__init__()
+        self.body = nn.Sequential(Stage(width, width), Stage(width, width), Stage(width, width))
+        self.last = Norm(width)
+        self.widen = Stage(width, 20)
+        self.narrow = Stage(20, classes)
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, x):
+        x = self.last(self.body(x))
+        pooled = x.mean(dim=1)
+        x = self.dropout(pooled)
+        x = self.widen(x)
+        x = self.narrow(x)
+        return x
+
+net = Net(12, 3)
+F.cross_entropy(net(torch.ones(5, 7, 12)), torch.tensor([0, 1, 2, 0, 1]))
+"""
+
+
+@pytest.mark.parametrize(
+    "right, wrong",
+    [
+        ("self.last = Norm(width)", "self.last = Norm(classes)"),
+        ("self.dropout(pooled)", "self.dropout(x)"),
+        ("x = self.widen(x)", "x = self.narrow(x) "),
+    ],
+)
+def test_a_slip_among_the_users_own_modules_is_undone(lab, right, wrong):
+    assert right in lab.reduce(planted(STACK, right, wrong)).lines[0].edit.after
+
+
+def test_a_table_that_earlier_steps_drew_on_is_not_resized(lab):
+    report = lab.reduce("""
+        series, model = torch.randn(4, 30), nn.Linear(6, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for start in iter([0, 9, 3, 17, 25]):
+            window = series[:, start : start + 6]
+            model(window).mean().backward()
+            optimizer.step()
+    """)
+    assert "window = " in report.lines[0].place.text
+
+
+def test_a_table_that_a_library_built_is_traced_to_its_setting(lab):
+    first = lab.reduce("""
+        from transformers import BertConfig, BertModel
+        WORDS = 7
+        config = BertConfig(hidden_size=12, num_hidden_layers=0, vocab_size=WORDS)
+        model = BertModel(config)
+        model(torch.tensor([[1, 7, 8]]))
+    """).lines[0]
+    assert "vocab_size=WORDS + 2" in first.edit.after
+
+
+def test_data_that_enters_through_new_tensor_is_no_obstacle(lab):
+    first = lab.reduce("""
+        x = torch.ones(5, 3)
+        shifted = x + x.new_tensor([0.0, 1.0, 2.0])
+        flipped = shifted.t()
+        nn.Linear(3, 2)(flipped)
+    """).lines[0]
+    assert first.edit.after == "flipped = shifted"
+
+
+def test_a_check_that_raises_its_own_error_is_followed_back(lab):
+    report = lab.reduce("""
+        def embed(pixels, expected):
+            channels = pixels.shape[2]
+            if channels != expected:
+                raise ValueError(f"expected {expected} channels, got {channels}")
+        embed(torch.ones(5, 7, 20, 20), 7)
+    """)
+    edits = {line.edit.after.strip() for line in report.proposals}
+    assert edits & {"channels = pixels.shape[1]", "channels = pixels.size(1)"}
+
+
+def test_a_tensor_to_the_right_of_a_number_can_be_edited(lab):
+    first = lab.reduce("""
+        head, gain = nn.Linear(6, 2), 0.5
+        states = torch.ones(5, 7, 6)
+        pooled = gain * states.mean(2)
+        head(pooled)
+    """).lines[0]
+    assert "states.mean(1)" in first.edit.after or "states.mean(0)" in first.edit.after

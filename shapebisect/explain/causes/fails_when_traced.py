@@ -35,18 +35,19 @@ def fails_when_traced(case: Case) -> Iterator[Diagnosis]:
     if plain.passing is None and (not while_tracing or tracer == "torch.jit"):
         return
     # What the message or a setting allows is nearer to what the user wants than to do without.
-    near = search(case, "region", "keyword", "type") if tracer != "torch.compile" else plain
+    has_a_setting = tracer != "torch.compile" or case.failure.error in _TOLD_TO_FAIL
+    near = search(case, "region", "keyword", "type") if has_a_setting else plain
     found = near if near.passing else plain if plain.passing else search(case)
     stops = [where_it_fails(case)] if case.in_compiled_code and case.reduced is None else []
     # The traceback shows the tracer's call. What it does not show is which of the traced lines matter.
-    stops += [it for it in kept_calls(case) if _is_in_forward(case, it.at)]
+    stops += [it for it in kept_calls(case) if _is_in_a_model(case, it.at)]
     for diagnosis in searched(case, _blame(case, tracer, plain.passing is not None), found, stops):
         yield replace(diagnosis, findings=(*diagnosis.findings, *_what_was_asked(case)))
 
 
-def _is_in_forward(case: Case, place: Place | None) -> bool:
+def _is_in_a_model(case: Case, place: Place | None) -> bool:
     statement = case.code.statement(place)
-    return statement is not None and getattr(statement.scope.node, "name", "") == "forward"
+    return statement is not None and getattr(statement.scope.node, "name", "") in ("forward", "__init__")
 
 
 def _blame(case: Case, tracer: str, passes_without: bool) -> Blame:

@@ -1,10 +1,13 @@
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
 from shapebisect.explain.case import Case, place_of
+from shapebisect.explain.configured import setting_of_size
 from shapebisect.explain.conflict.accounts import accounts, conflict_in
 from shapebisect.explain.conflict.inquiry import Inquiry, inquire
 from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
+from shapebisect.explain.spots import Spot
 from shapebisect.explain.upstream import FURTHEST, item_of
 from shapebisect.explain.variants import passing
 from shapebisect.model.value import Value, is_inexact
@@ -37,9 +40,24 @@ def index_out_of_range(case: Case) -> Iterator[Diagnosis]:
     if edits:
         yield replace(edits[0], says=f"{edits[0].says}. The indices reach {bad:,}", also=tuple(source))
         yield from edits[1:]
+    elif not is_stray and (setting := setting_of_size(case, rows, inquiry.resolver.bindings)):
+        yield replace(_table_too_short(case, inquiry, setting, rows, bad), also=tuple(source))
     elif source:
         also = (*source[1:], *_table(case, inquiry, rows))
         yield Diagnosis(*source[0], inquiry.blame, also=also, passing=passing(case, "index"))
+
+
+def _table_too_short(
+    case: Case, inquiry: Inquiry, setting: Spot[ast.keyword], rows: int, bad: int
+) -> Diagnosis:
+    assert case.fault is not None
+    value = setting.part(setting.node.value)
+    says = (
+        f"`{setting.node.arg}` gives {case.called(case.fault)} {rows:,} rows, and the indices reach {bad:,}"
+    )
+    enough = str(bad + 1) if value.text.isdecimal() else f"{value.text} + {bad + 1 - rows}"
+    edit = value.become(enough, f"the table has {bad + 1:,} rows")
+    return Diagnosis(value.place, says, inquiry.blame, edit=edit, passing=passing(case, "index"))
 
 
 def _is_at(diagnosis: Diagnosis, source: list[Mention]) -> bool:
@@ -82,4 +100,7 @@ def _table(case: Case, inquiry: Inquiry, rows: int) -> list[Mention]:
     assert inquiry.search is not None
     trails = inquiry.trails
     steps = trails.steps(trails.way_against(trails.way_of(inquiry.search.conflict.cures[0])))
+    build = case.graph.build_of(case.fault) if case.fault else None
+    if not steps and build is not None and case.fault is not None:
+        return [Mention(build.place, f"builds {case.called(case.fault)} with {rows:,} rows")]
     return [Mention(it.place, f"`{it.name}` is {it.fact}, which allows {rows:,}") for it in steps[:1]]

@@ -27,6 +27,10 @@ def missing_name(case: Case) -> Iterator[Diagnosis]:
     if missing is None or at is None or case.symptoms.wrong_kind_of_object:
         return
     why = f"there is no {missing.kind} {missing.wanted!r}"
+    if missing.kind == "attribute" and (setter := _setter_from_outside(case, missing.wanted)):
+        blame = Blame("unclear", "your code sets the attribute, and this object never got it or has lost it")
+        yield Diagnosis(at, why, blame, also=(Mention(setter.place, "sets it, on this or another object"),))
+        return
     if missing.nearest:
         why += f"; the nearest that exists is {missing.nearest!r}"
     elif missing.present:
@@ -54,6 +58,12 @@ def missing_name(case: Case) -> Iterator[Diagnosis]:
         )
     if not literals and not case.traceback.last_package:
         yield diagnosis
+
+
+def _setter_from_outside(case: Case, name: str) -> Spot[ast.Attribute] | None:
+    """A tag such as `weight.decays = False`. Its name is then no misspelling."""
+    stores = (it for it in case.code.find(ast.Attribute, name) if isinstance(it.node.ctx, ast.Store))
+    return next((it for it in stores if it.node.attr == name and not it.text.startswith("self.")), None)
 
 
 def _spells(spot: Spot[ast.expr], name: str) -> bool:

@@ -37,4 +37,7 @@ def _is_plain(graph: Graph) -> bool:
         it.dtype in ordinary and it.layout == CONTIGUOUS and max((*(it.shape or ()), 0)) <= TINY
         for it in graph.inputs
     )
-    return tensors and not any(op.role == "wrapped" or op.body or op.regions for op in graph.ops)
+    # A derivative is PyTorch's formula, and not the user's.
+    return tensors and not any(
+        op.role in ("wrapped", "backward") or op.body or op.regions for op in graph.ops
+    )

@@ -13,6 +13,7 @@ from shapebisect.explain.diagnosis import Diagnosis, Mention
 from shapebisect.explain.upstream import short_last_batch
 from shapebisect.explain.variants import search as search_variants
 from shapebisect.facts.origins.written import sources_of
+from shapebisect.facts.source import last_name
 from shapebisect.model.argument import Ref
 from shapebisect.model.edit import Evidence, Trail, TrailStep
 from shapebisect.model.report import Variant
@@ -56,7 +57,19 @@ def accounts(case: Case) -> Iterator[Diagnosis]:
         )
         if cure is leading:
             found = replace(found, trail=inquiry.trails.of_cure(cure), passing=_passing(case, inquiry, cure))
+            found = replace(found, also=tuple(_where_the_data_is_made(inquiry)))
         yield found
+
+
+def _where_the_data_is_made(inquiry: Inquiry) -> Iterator[Mention]:
+    """If what the failing op objects to came in with an array. No replay reaches that code."""
+    assert inquiry.search is not None
+    for probe in inquiry.search.conflict.cures:
+        way = inquiry.trails.way_of(probe)
+        steps = inquiry.trails.steps(way)
+        if steps and (maker := _maker_of_the_data(inquiry, way, steps[0])):
+            yield Mention(maker.place, f"makes the data of `{steps[0].name}`, which is {steps[0].fact}")
+            return
 
 
 def _wording(case: Case, inquiry: Inquiry, cure: Cure) -> tuple[str, str]:
@@ -121,7 +134,7 @@ def _origins(case: Case, inquiry: Inquiry) -> Iterator[Diagnosis]:
         Mention(given[0].place, says),
         *(Mention(it.place, f"`{it.name}` is {it.fact}") for it in against[:1]),
     ]
-    if maker := _maker_of_the_data(inquiry, way[0], given[0]):
+    if maker := _maker_of_the_data(inquiry, way, given[0]):
         mentions.insert(
             0, Mention(maker.place, f"makes the data of `{given[0].name}`, which is {given[0].fact}")
         )
@@ -162,23 +175,30 @@ def _would_pass(case: Case, probe: Probe) -> str:
     return f"{failing} would take {wanted}{earlier}"
 
 
-def _maker_of_the_data(inquiry: Inquiry, origin: str, step: TrailStep) -> TrailStep | None:
-    """For a tensor that is made from an array or a list: the user's function that returns that."""
+def _maker_of_the_data(inquiry: Inquiry, way: list[str], step: TrailStep) -> TrailStep | None:
+    """For a tensor that is made from an array or a list: the line that computes that.
+
+    One in a function that returns it is preferred to one beside the tensor.
+    """
     assert inquiry.search is not None
-    cell, index = inquiry.search.piece.cells[origin], inquiry.resolver.index
-    if cell.term.node is None or inquiry.search.baseline.uses.get(origin) or step.shape is None:
+    cells, index, bindings = inquiry.search.piece.cells, inquiry.resolver.index, inquiry.resolver.bindings
+    origin = cells[way[0]].term.node
+    if origin is None or inquiry.search.baseline.uses.get(way[0]) or step.shape is None:
         return None
-    for node in sources_of(cell.term.node, inquiry.resolver.bindings)[1:]:
+    sources = sources_of(origin, bindings)[1:]
+    for node in sources:
         function = index.function_of(node)
-        if isinstance(index.parent.get(node), ast.Return) and function is not index.function_of(
-            cell.term.node
-        ):
-            made = next((it for it in sources_of(node, inquiry.resolver.bindings) if _computes(it)), node)
+        if isinstance(index.parent.get(node), ast.Return) and function is not index.function_of(origin):
+            made = next((it for it in sources_of(node, bindings) if _computes(it)), node)
             return TrailStep(f"{getattr(function, 'name', '')}()", "data", index.place_of(made))
-    return None
+    nearest = next((it for it in sources if _computes(it)), None)
+    if nearest is None or last_name(origin) != "from_numpy":
+        return None
+    return TrailStep("an array", "data", index.place_of(nearest))
 
 
 def _computes(node: ast.AST) -> bool:
     """Whether it does more than hand a variable on, or convert it."""
     calls = [it for it in ast.walk(node) if isinstance(it, ast.Call)]
-    return any(getattr(it.func, "attr", "") not in ("astype", "to_numpy", "tolist", "copy") for it in calls)
+    converts = ("astype", "to_numpy", "tolist", "copy", "transpose")
+    return isinstance(node, ast.BinOp) or any(getattr(it.func, "attr", "") not in converts for it in calls)

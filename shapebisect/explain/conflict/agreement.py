@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from shapebisect.explain.conflict.replay import Fact, TensorFact
 from shapebisect.explain.conflict.search import Cure, Search
 from shapebisect.facts.origins.bindings import positional_names
+from shapebisect.facts.origins.written import sources_of
 from shapebisect.facts.source import last_name, span_of
 
 _TOKEN = re.compile(r"[A-Za-z_][\w.]*|\d+|[^\w\s]")
@@ -15,6 +16,13 @@ _NAME = re.compile(r"(?<![\w.])([A-Za-z_]\w*)\b(?!=[^=])(\.\w+)?")
 _SIZE = r"[\w*+/. -]+?"
 _SHAPE_COMMENT = re.compile(rf"[(\[]({_SIZE}(?:,{_SIZE})+),?[)\]]|\b(\w+(?: ?[*xX] ?\w+)+)\b")
 _SAYS_NOTHING = {"self", "config", "cfg", "args", "n", "num", "d", "dim", "size", "len", "shape"}
+_PARAMETERS = {
+    "Embedding": ("vocab vocabulary token tokens words classes length block position positions",),
+    "MultiheadAttention": ("", "head heads nhead"),
+    **dict.fromkeys(("RNN", "LSTM", "GRU"), ("", "hidden", "layers")),
+}
+"""What people call the sizes that they give to these layers."""
+_LABELS = re.compile(r"y|(\w+_)?(labels?|targets?)")
 PHRASE = 4
 """How many tokens in a row make an idiom."""
 
@@ -84,7 +92,8 @@ class Agreement:
         """By the target of each assignment, or the name of a parameter. A branch may skip an assignment."""
         found: Counter[ast.AST | str] = Counter()
         for use in ast.walk(function):
-            if isinstance(use, ast.Name) and isinstance(use.ctx, ast.Load):
+            is_updated = isinstance(self.index.parent.get(use), ast.AugAssign)
+            if isinstance(use, ast.Name) and (isinstance(use.ctx, ast.Load) or is_updated):
                 around = set(self.index.ancestors(use))
                 above, below = self.resolver.bindings.reaching(use.id, function, use)
                 found.update(it.target for it in below)
@@ -107,10 +116,22 @@ class Agreement:
         for node, text in cure.change.splices:
             if isinstance(node, ast.AST) and (receiver := self._receiver_of(node)):
                 gained += _likeness(receiver, text) - _likeness(receiver, self.index.text_of(node))
+            if (
+                isinstance(node, ast.AST) and len(cure.change.splices) == 2 and self._ends_a_tuple(node)
+            ):  # by custom, the label comes last
+                gained += bool(_LABELS.fullmatch(text)) - bool(_LABELS.fullmatch(self.index.text_of(node)))
         return gained
+
+    def _ends_a_tuple(self, node: ast.AST) -> bool:
+        parent = self.index.parent.get(node)
+        return isinstance(parent, ast.Tuple) and len(parent.elts) > 1 and parent.elts[-1] is node
 
     def _receiver_of(self, node: ast.AST) -> str:
         parent = self.index.parent.get(node)
+        if isinstance(parent, ast.Tuple) and isinstance(self.index.parent[parent], ast.Return):
+            return self._unpacked_into(parent, parent.elts.index(node))  # type: ignore[arg-type]
+        if isinstance(parent, ast.Tuple) and isinstance(parent.ctx, ast.Store):
+            return self._returned_as(parent, parent.elts.index(node))  # type: ignore[arg-type]
         if isinstance(parent, ast.keyword):
             return parent.arg or ""
         if isinstance(parent, ast.Assign) and node is parent.value:
@@ -119,7 +140,26 @@ class Agreement:
             return ""
         callee, at = last_name(parent), parent.args.index(node)
         function = self.resolver.bindings.method(callee, "__init__") or self._function_called(parent)
-        return next(iter(positional_names(function)[at:]), "") if function else ""
+        names = positional_names(function) if function else _PARAMETERS.get(callee, ())
+        return next(iter(names[at:]), "")
+
+    def _unpacked_into(self, returned: ast.Tuple, at: int) -> str:
+        """The caller's name for one of the values that a function returns."""
+        for cell in self.search.cells_of.get(returned, ()):
+            statement = self.index.parent.get(cell.scope.call) if cell.scope.call else None
+            names = getattr(statement.targets[0], "elts", ()) if isinstance(statement, ast.Assign) else ()
+            if len(names) == len(returned.elts):
+                return last_name(names[at])
+        return ""
+
+    def _returned_as(self, names: ast.Tuple, at: int) -> str:
+        """The function's own name for a value that its caller unpacks."""
+        value = getattr(self.index.parent[names], "value", None)
+        for source in sources_of(value, self.resolver.bindings) if isinstance(value, ast.Call) else ():
+            is_returned = isinstance(self.index.parent.get(source), ast.Return)
+            if is_returned and isinstance(source, ast.Tuple) and len(source.elts) == len(names.elts):
+                return last_name(source.elts[at])
+        return ""
 
     def _function_called(self, call: ast.Call) -> ast.FunctionDef | None:
         for cell in (it for given in call.args for it in self.search.cells_of.get(given, ())[:1]):
@@ -137,6 +177,16 @@ class Agreement:
         """How many of the shapes that the user's comments state hold after the edit."""
         facts = {**self.search.baseline.facts, **cure.effect.facts}
         return sum(_meets(facts.get(cell), sizes) for cell, sizes in self._stated_shapes)
+
+    def meets_its_own_comment(self, cure: Cure) -> bool:
+        """The first line whose shape comment is wrong is the likeliest place of the slip."""
+        statement, facts = self.index.statement_of(cure.site.node), self.search.baseline.facts
+        own = {it.name for it in self.search.cells_of.get(getattr(statement, "value", statement), ())}
+        stated = ((cell, sizes) for cell, sizes in self._stated_shapes if cell in own and cell in facts)
+        return any(
+            _meets(cure.effect.facts.get(cell), sizes) and not _meets(facts[cell], sizes)
+            for cell, sizes in stated
+        )
 
     @cached_property
     def _stated_shapes(self) -> list[tuple[str, list[int | None]]]:

@@ -12,9 +12,10 @@ from shapebisect.explain.conflict.trail import Trails
 from shapebisect.explain.verdicts import on_rejected_input
 from shapebisect.facts.origins.resolver import Resolver
 from shapebisect.model.report import Blame
+from shapebisect.model.variables import ObjectRef
 from shapebisect.reduce.trials import OutOfTime
 
-MOST_LINES, MOST_EDITS_A_LINE = 3, 3
+MOST_LINES, MOST_EDITS_A_LINE, MOST_LINES_AN_EDIT = 3, 3, 2
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,14 @@ def inquire(case: Case) -> Inquiry | None:
     if case.trials is None:
         return Inquiry(resolver, blame)
     error, message = case.trace.eager_error or (case.failure.error, case.failure.message)
-    piece = Slice(resolver, None if case.trace.from_statement else case.fault, error)
+    fault = None if case.trace.from_statement else case.fault
+    piece = Slice(resolver, fault, error, case.symptoms.is_about_range)
     search, cures = None, []
     with contextlib.suppress(OutOfTime):
         search = Search.begin(
             piece, replace(case.failure, error=error, message=message), case.symptoms.numbers, case.trials
         )
-        cures = best_cures(search, bool(case.earlier_shapes)) if search else []
+        cures = best_cures(search, _has_passed_before(case)) if search else []
     return Inquiry(resolver, blame, search, cures)
 
 
@@ -74,9 +76,31 @@ def _blame(case: Case) -> Blame | None:
     if case.raised_by_user:
         return Blame("user", "your own check fails")
     blame = on_rejected_input(case)
+    if (blame is None or blame.party == "unclear") and _is_given_none(case):
+        return Blame("user", "a function of yours returns nothing")
     if blame is None:
         return Blame("user", "an ordinary Python error in your code") if case.raised_in_users_code else None
     return blame if blame.party == "user" or not case.has_repro else None
+
+
+def _is_given_none(case: Case) -> bool:
+    """By the module of the user's that returned last."""
+    variables = case.trace.variables
+    last = max(variables.calls, key=lambda call: call.end, default=None)
+    if last is None or not last.end or last.result is not None or not isinstance(last.module, ObjectRef):
+        return False
+    return case.symptoms.mentions_none and variables.objects[last.module.index].is_users
+
+
+def _has_passed_before(case: Case) -> bool:
+    """Within one call of a model, the line may only have passed for other layers."""
+    if not case.earlier_shapes or case.fault is None:
+        return False
+    calls = case.trace.variables.calls
+    model = min((it for it in calls if not it.end), key=lambda it: it.start, default=None)
+    if model is None or any(it.step < case.fault.step for it in case.trace.earlier):
+        return True
+    return any(it.end and it.module == model.module for it in calls)
 
 
 def best_cures(search: Search, has_passed_before: bool) -> list[Cure]:
@@ -100,7 +124,10 @@ def _resizes_what_has_trained(cure: Cure, search: Search, has_passed_before: boo
     if search.conflict.aspect == "range" or piece.fault is None:
         return False
     if has_passed_before:
-        return bool(cure.rebuilt_layers) or getattr(cure.site.cell.scope.function, "name", "") == "__init__"
+        is_built = (
+            bool(cure.rebuilt_layers) or getattr(cure.site.cell.scope.function, "name", "") == "__init__"
+        )
+        return is_built or _resizes_data_of_earlier_steps(cure, search)
     objects = piece.resolver.variables.objects
     layers = {objects[int(name[2:])].layer for name in cure.rebuilt_layers}
     earlier = (op for layer in layers for op in piece.graph.users.get(layer or 0, ()) if op.role == "layer")
@@ -109,10 +136,25 @@ def _resizes_what_has_trained(cure: Cure, search: Search, has_passed_before: boo
     ]
 
 
+def _resizes_data_of_earlier_steps(cure: Cure, search: Search) -> bool:
+    """A table of data that was made once, and that the step before this one drew on too."""
+    graph, fault, before = search.piece.graph, search.piece.fault, search.baseline.facts
+    assert fault is not None
+    resized = (
+        int(name[2:]) for name, it in cure.effect.facts.items() if name[1] == "r" and it != before.get(name)
+    )
+    made_once = (graph.by_id[it] for it in resized if graph.by_id[it].step < fault.step - 1)
+    readers = (op for maker in made_once for value in maker.outputs for op in graph.users.get(value, ()))
+    return any(op.step == fault.step - 1 for op in readers)
+
+
 def _few(cures: list[Cure]) -> list[Cure]:
-    """Edits of one line that come to the same are one edit."""
+    """Edits of one line that come to the same are one edit. So is a cast that could stand on any line."""
     by_line: dict[str, list[Cure]] = {}
     for cure in cures:
+        elsewhere = (its[0] for place, its in by_line.items() if place != str(cure.edit.place))
+        if sum(it.change.does == cure.change.does for it in elsewhere) >= MOST_LINES_AN_EDIT:
+            continue
         alike = by_line.setdefault(str(cure.edit.place), [])
         if len(alike) < MOST_EDITS_A_LINE and all(it.effect.facts != cure.effect.facts for it in alike):
             alike.append(cure)

@@ -13,6 +13,7 @@ from shapebisect.explain.conflict.replay import TensorFact, tensors_in
 from shapebisect.explain.conflict.search import Cure, Search
 from shapebisect.explain.conflict.slice import FAULT
 from shapebisect.explain.conflict.trail import Trails
+from shapebisect.facts.source import last_name
 
 Preference = Callable[[Cure], float]
 """More is better."""
@@ -40,19 +41,24 @@ class Ranking:
             lambda cure: -self._marked(cure, "scramble"),
             lambda cure: -self._newly_marked(cure, "broadcast"),
             lambda cure: -self._marked(cure, "overrun"),
+            self._spares_earlier_steps,
+            lambda cure: not cure.change.adds_a_step and self.agreement.meets_its_own_comment(cure),
             lambda cure: not cure.change.is_fitted and self.agreement.names_revived(cure),
             self.agreement.names_matched,
             self.agreement.comments_met,
             lambda cure: not cure.change.is_bare_number,
-            lambda cure: not cure.change.is_fitted or self._renews_a_flat_size(cure),
+            lambda cure: (
+                not cure.change.is_fitted or self._renews_a_flat_size(cure) or self._adds_a_row(cure)
+            ),
             lambda cure: cure.change.is_borrowed or not cure.change.is_repeated,
             self._keeps_the_indices,
             self._fills_an_idle_line,
             lambda cure: self.agreement.idioms(cure) == 1 or self._renews_a_flat_size(cure),
         )
 
-    def _by_votes(self, cures: list[Cure]) -> list[Cure]:
-        weak_signs: tuple[Preference, ...] = (
+    @cached_property
+    def _weak_signs(self) -> tuple[Preference, ...]:
+        return (
             lambda cure: -len({tensor.shape for tensor in self._tensors_after(cure)}),
             lambda cure: -len({size for it in self._tensors_after(cure) for size in it.shape if size > 3}),
             self.agreement.idioms,
@@ -60,9 +66,13 @@ class Ranking:
             self._is_at_the_source,
             lambda cure: self._distance(cure) > 0,
             self._is_whole_statement,
+            _is_a_likely_typo,
+            self.agreement.meets_its_own_comment,
         )
+
+    def _by_votes(self, cures: list[Cure]) -> list[Cure]:
         votes = dict.fromkeys(cures, 0)
-        for sign in weak_signs:
+        for sign in self._weak_signs:
             scores = {cure: sign(cure) for cure in cures}
             best = max(scores.values())
             for cure in cures:
@@ -111,11 +121,25 @@ class Ranking:
             facts += [self.baseline.facts.get(name) for name in cure.overrides]
         return [tensor for fact in facts for tensor in tensors_in(fact)]
 
+    def _spares_earlier_steps(self, cure: Cure) -> bool:
+        """What has trained with these shapes was probably right."""
+        cells, fault = self.search.piece.cells, self.search.piece.fault
+        changed = (name for name, fact in cure.effect.facts.items() if fact != self.baseline.facts.get(name))
+        ops = (op for name in changed if name in cells and (op := cells[name].op) is not None)
+        graph = self.search.piece.graph
+        trained = (op for op in ops if any(not it.leaf for it in graph.tensors(op.outputs)))
+        return fault is None or not any(op.step < fault.step for op in trained)
+
     def _keeps_the_indices(self, cure: Cure) -> bool:
         """To move an index into range is to give it another's row. To grow the table loses nothing."""
-        if self.search.conflict.aspect != "range" or not cure.change.is_fitted:
+        if self.search.conflict.aspect != "range" or cure.rebuilt_layers:
             return True
-        return cure.rebuilt_layers != [] or any(old != new for old, new in self._changed_tensors(cure))
+        return cure.change.is_fitted and any(old != new for old, new in self._changed_tensors(cure))
+
+    def _adds_a_row(self, cure: Cure) -> bool:
+        """A table is seldom short of just one row by chance."""
+        conflict = self.search.conflict
+        return bool(cure.rebuilt_layers) and cure.site.number == conflict.table_size == conflict.highest_index
 
     def _renews_a_flat_size(self, cure: Cure) -> bool:
         """The size of a flattened map is worked out by hand, and goes stale when a layer above changes."""
@@ -141,7 +165,7 @@ class Ranking:
         return self._distance(cure)
 
     def _distance(self, cure: Cure) -> int:
-        return self._distances.get(cure.site.index.statement_of(cure.site.node), 0)
+        return self._distances.get(cure.site.index.statement_of(cure.site.node), 0) + cure.change.is_inferred
 
     @cached_property
     def _distances(self) -> dict[ast.AST, int]:
@@ -152,9 +176,21 @@ class Ranking:
         return isinstance(cure.site.parent, ast.Assign | ast.Return) and not cure.change.is_fitted
 
     def _fills_an_idle_line(self, cure: Cure) -> bool:
-        """A line such as `y = x` was likely meant to do something."""
-        is_copy = isinstance(cure.site.node, ast.Name) and isinstance(cure.site.parent, ast.Assign)
-        return is_copy and cure.change.adds_a_step
+        """`x = x` was meant to do something. So was a line for `k`, between those for `q` and `v`."""
+        node, line = cure.site.node, cure.site.parent
+        if not (isinstance(node, ast.Name) and isinstance(line, ast.Assign) and cure.change.adds_a_step):
+            return cure.change.fills_a_gap
+        is_idle = last_name(line.targets[0]) == node.id or self.agreement.names_revived(cure) > 0
+        return is_idle and not cure.change.is_fitted
+
+
+def _is_a_likely_typo(cure: Cure) -> bool:
+    """A number that is off by one, or by a factor of two."""
+    (where, text), *_ = cure.change.splices
+    if not isinstance(where, ast.Constant) or type(where.value) is not int or not text.isdecimal():
+        return False
+    low, high = sorted((where.value, int(text)))
+    return cure.change.is_fitted and high in (low + 1, 2 * low)
 
 
 def _size_of(cure: Cure) -> int:

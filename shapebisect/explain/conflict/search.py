@@ -3,7 +3,7 @@
 import ast
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shapebisect.explain.conflict.demands import Conflict, probes_of, row_size, table_size, takes_classes
@@ -56,14 +56,15 @@ class Search:
         baseline, effects = replay(
             piece, [it.overrides(piece) for it in probes], trials, SECONDS_TO_REPLAY, True
         )
-        if baseline is None or baseline.error is None or baseline.error[0] != failure.error:
+        if baseline is None or baseline.error is None or baseline.error[0] != piece.cells[FAULT].expected:
             return None
         if not piece.is_check and gist(baseline.error[1])[:20] != gist(failure.message)[:20]:
             return None
         compared = (
             [baseline.facts.get(name) for name in baseline.feeding(FAULT)[:12]] if piece.is_check else []
         )
-        numbers = {*stated, *(it for it in compared if type(it) is int)}
+        items = (it for fact in compared for it in (fact if isinstance(fact, tuple) else (fact,)))
+        numbers = {*stated, *(it for it in items if type(it) is int)}
         passed = tuple(probes[at] for at in effects)
         conflict = Conflict(
             passed, frozenset(numbers), table_size(piece, passed), takes_classes(piece), row_size(piece)
@@ -137,16 +138,23 @@ class Search:
                     proposed.setdefault(tuple(overrides.items()), []).append((site, change))
         plans = list(proposed)
         _, effects = replay(self.piece, [dict(it) for it in plans], self.trials, SECONDS_TO_REPLAY)
-        index = self.piece.resolver.index
         return [
-            Cure(site, change, index.edit(site.key_of(change), change.splices), effect, dict(plans[at]))
+            self._cure(site, change, effect, dict(plans[at]))
             for at, effect in effects.items()
             for site, change in proposed[plans[at]]
         ]
 
+    def _cure(self, site: Site, change: Change, effect: Effect, overrides: Overrides) -> Cure:
+        if FAULT in overrides:  # it calls something else, so the rest of the failing call cannot fail
+            effect = replace(effect, runs=effect.runs | self.piece.later_inside(site.cell))
+        edit = site.index.edit(site.key_of(change), change.splices)
+        return Cure(site, change, edit, effect, overrides)
+
     def _new_changes(self, site: Site) -> Iterator[Change]:
         for change in changes_at(site):
-            identity = (site.key_of(change), *((span_of(where), text) for where, text in change.splices))
+            splices = tuple((span_of(where), text) for where, text in change.splices)
+            # What such an edit does to a tensor is guessed anew for each tensor.
+            identity = (site.key_of(change), splices, site.node if change.is_inferred else None)
             if identity not in self._tried:
                 self._tried.add(identity)
                 yield change

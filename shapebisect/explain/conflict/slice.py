@@ -12,6 +12,7 @@ from shapebisect.facts.origins.scopes import Scope
 from shapebisect.facts.origins.terms import UNKNOWN, Known, Term, composed
 from shapebisect.model.argument import Ref, Symbol
 from shapebisect.model.graph import Op
+from shapebisect.model.value import Value
 from shapebisect.model.variables import ObjectRef
 
 MOST_OPS, DEEPEST_ANCESTOR = 1500, 12
@@ -28,7 +29,7 @@ class Cell:
     term: Term
     op: Op | None = None
     expected: Any = None
-    """The shape and dtype of each tensor that it gave, or the name of the error that it raised."""
+    """The shape and dtype of each tensor that it gave, its integer, or the name of the error it raised."""
 
     @property
     def scope(self) -> Scope:
@@ -38,8 +39,9 @@ class Cell:
 
 
 class Slice:
-    def __init__(self, resolver: Resolver, fault: Op | None, error: str) -> None:
+    def __init__(self, resolver: Resolver, fault: Op | None, error: str, is_about_range: bool) -> None:
         self.resolver, self.graph, self.fault = resolver, resolver.graph, fault
+        self._indices = fault.inputs if fault and is_about_range else ()
         self.spelling = Spelling(resolver)
         self.cells: dict[str, Cell] = {}
         self.spare: dict[str, str] = {}
@@ -74,9 +76,13 @@ class Slice:
             node, written = self._failing_statement(node, scope)
             if written is None and fault is not None and isinstance(fault.callee, Ref):
                 inner = ObjectRef(self.resolver.layer_objects.get(fault.callee.id, -1))
-        terms = [it for it in (written, self.spelling.as_recorded(fault) if fault else None) if it]
+            elif written is None and fault is not None and (call := self.spelling.layer_call_around(fault)):
+                inner = call.module
+        recorded = (self.spelling.as_its_layer(fault), self.spelling.as_recorded(fault)) if fault else ()
+        terms = [it for it in (written, *recorded) if it]
         if not terms:
             return
+        error = "AssertionError" if self.checked else error  # whatever the user's own check raises
         self.cells[FAULT] = Cell(FAULT, tuple(map(self._reference, terms)), terms[0], fault, error)
         if node is not None and scope is not None and (written or isinstance(inner, ObjectRef)):
             known_before = len(self.resolver.unrun)
@@ -112,8 +118,16 @@ class Slice:
         texts = tuple(map(self._reference, terms))
         self._depth -= 1
         tensors = self.graph.tensors(op.outputs) if op else []
-        expected = [[it.shape, self.spelling.dtype_of(it)] for it in tensors]
+        expected = [[it.shape, self.spelling.dtype_of(it), self._highest_index(it)] for it in tensors]
+        for shape, _, highest in expected:
+            if highest is not None:
+                texts = (texts[0], f"reaching({texts[0]}, {shape}, {highest})", *texts[1:])
         self.cells[name] = Cell(name, texts, terms[0], op, expected if op else None)
+
+    def _highest_index(self, value: Value) -> int | None:
+        """Of an operand of the failing op. A replay from made-up data might not reach it."""
+        is_index = value.id in self._indices and "int" in value.dtype
+        return int(value.range.high) if is_index and value.range else None
 
     def _spellings(self, name: str) -> tuple[list[Term], Op | None]:
         kind, number, spelling = name[1], int(name[2:]), self.spelling
@@ -129,6 +143,7 @@ class Slice:
             return [spelling.at_its_expression(op, made_up) if op.role == "source" else made_up], op
         terms = [spelling.as_written(op), spelling.as_recorded(op), spelling.by_its_shapes(op)]
         if terms[0] is None:
+            terms[0] = spelling.as_its_layer(op)
             terms = [spelling.at_its_expression(op, it) for it in terms if it is not None]
         return [it for it in terms if it is not None and it.pieces and name not in it.uses], op
 
@@ -139,7 +154,10 @@ class Slice:
         if term not in self._names:
             text = self.body(term)
             name = self._names[term] = f"_t{len(self._names)}"
-            self.cells[name] = Cell(name, (text,), term)
+            if type(term.value) is int and FAULT not in self.cells:
+                self.cells[name] = Cell(name, (text, repr(term.value)), term, expected=term.value)
+            else:
+                self.cells[name] = Cell(name, (text,), term)
         return self._names[term]
 
     def body(self, term: Term) -> str:
@@ -170,6 +188,11 @@ class Slice:
         if cell.scope.past is None or cell.name not in overrides:
             return overrides
         return {**overrides, FAULT: overrides[cell.name]}
+
+    def later_inside(self, call: Cell) -> set[str]:
+        """The statements between the failure and the return of an open call."""
+        names = list(self.cells)
+        return set(self.later).intersection(names[: names.index(call.name)])
 
     def spelled_out(self, term: Term) -> str:
         """The text of a term for a change, which reads only whole statements."""

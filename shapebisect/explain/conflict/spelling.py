@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from shapebisect.facts.origins.resolver import Resolver
 from shapebisect.facts.origins.scopes import Scope
@@ -12,7 +13,7 @@ from shapebisect.facts.source import last_name
 from shapebisect.model.argument import Arg, Call, Ref, Seq, Symbol, refs, transform
 from shapebisect.model.graph import Keywords, Op
 from shapebisect.model.value import RAND, Fill, Value, is_inexact
-from shapebisect.model.variables import ObjectRef
+from shapebisect.model.variables import Held, ModuleCall, ObjectRef
 from shapebisect.render.expressions import Speller
 from shapebisect.render.tensors import construct, needs_file, stored_bytes
 
@@ -41,10 +42,30 @@ class Spelling:
         assert scope is not None
         if isinstance(node, ast.Call) and op.role == "layer":
             self._align([node.func], [op.callee], scope)
-        self._align(self._operands(node, op), op.args, scope)
+        operands = self._operands(node, op)
+        if isinstance(node, ast.BinOp) and self._is_reflected(node, op, scope):
+            operands = operands[::-1]
+        self._align(operands, op.args, scope)
         if isinstance(node, ast.Call):
             self._align_keywords(node, op.kwargs, scope)
         return self.composed_anew(node, scope)
+
+    def layer_call_around(self, op: Op) -> ModuleCall | None:
+        """If the op ends the call of a layer that was recorded op by op, as one under `weight_norm` is."""
+        timeline = self.resolver.timeline
+        for call in timeline.running_calls(timeline.sites_of.get(op.id, ()), op.id)[-1:]:
+            is_last = call.result == known(op.result) if call.end else op.result is None
+            if is_last and self.resolver.is_layer(call.module) and isinstance(call.args, tuple):
+                return call
+        return None
+
+    def as_its_layer(self, op: Op) -> Term | None:
+        call = self.layer_call_around(op)
+        if call is None:
+            return None
+        given = joined([self.resolver.constant(it)] for it in cast(tuple[Held, ...], call.args))
+        term = composed(UNKNOWN, self.resolver.constant(call.module), "(", *given, ")")
+        return term if term.pieces else None
 
     def at_its_expression(self, op: Op, term: Term) -> Term:
         """For an op whose arguments cannot be followed: an edit can still act on its result."""
@@ -60,6 +81,13 @@ class Spelling:
         if inner.pieces is None:
             return None
         return self.resolver.pin(node, scope, Term(UNKNOWN, (inner,), node, scope))
+
+    def _is_reflected(self, node: ast.BinOp, op: Op, scope: Scope) -> bool:
+        """Torch records `2 * x` as `x * 2`."""
+        if [isinstance(it, Ref) for it in op.args] != [True, False]:
+            return False
+        left, right = (self.resolver.follow(it, scope).value for it in (node.left, node.right))
+        return isinstance(left, int | float) or isinstance(right, Ref)
 
     def _operands(self, node: ast.AST, op: Op) -> Sequence[ast.AST]:
         match node:
@@ -179,9 +207,11 @@ class Spelling:
 
     def _is_given(self, call: ast.Call, scope: Scope) -> bool:
         """Whether the class is in a variable, as in `norm_layer(width)`."""
-        return isinstance(call.func, ast.Name) and self.resolver.bindings.is_local(
-            call.func.id, scope.function
-        )
+        if not isinstance(call.func, ast.Name):
+            return False
+        bindings, name = self.resolver.bindings, call.func.id
+        is_assigned = all(it.kind == "assign" for it in bindings.table(scope.function).get(name, ()))
+        return bindings.is_local(name, scope.function) and is_assigned
 
 
 def _on_the_cpu(arg: Arg) -> Arg:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from shapebisect.explain.case import Case
 from shapebisect.explain.conflict.inquiry import Inquiry
@@ -10,7 +11,7 @@ from shapebisect.explain.edits.surroundings import Surroundings
 from shapebisect.facts.origins.resolver import Resolver
 from shapebisect.facts.origins.terms import Known, Term, is_known, same
 from shapebisect.facts.origins.written import sources_of
-from shapebisect.facts.source import last_name
+from shapebisect.facts.source import last_name, own_nodes
 from shapebisect.model.argument import Opaque
 from shapebisect.model.edit import Edit, TrailStep
 from shapebisect.model.variables import Sized
@@ -39,13 +40,23 @@ def function_without_return(case: Case, inquiry: Inquiry) -> tuple[str, Edit] | 
     statement = index.statement_of(resolver.timeline.failed_at[0])
     start = statement.iter if isinstance(statement, ast.For) else resolver.timeline.failed_at[0]
     found = [it for it in sources_of(start, resolver.bindings) if isinstance(it, ast.FunctionDef)]
-    if len(found) != 1:
+    found = found if len(found) == 1 else _forward_that_gave_none(resolver)
+    if not found:
         return None
     returns = next(return_statements(found[0], Surroundings(resolver)), None)
     if returns is None:
         return None
     name = found[0].name
     return name, index.edit(index.key_of(found[0]), returns.splices, f"`{name}` returns its result")
+
+
+def _forward_that_gave_none(resolver: Resolver) -> list[ast.FunctionDef]:
+    """Inside a `Sequential`, no expression of the user's holds what one module hands to the next."""
+    last = max(resolver.variables.calls, key=lambda call: call.end, default=None)
+    module = resolver.object(last.module) if last and last.end and last.result is None else None
+    forward = resolver.bindings.method(module.kind, "forward") if module and module.is_users else None
+    has_return = forward is not None and any(isinstance(it, ast.Return) for it in own_nodes(forward))
+    return [forward] if forward and not has_return else []
 
 
 def _operands(case: Case, resolver: Resolver) -> Iterator[Term]:
@@ -60,7 +71,10 @@ def _operands(case: Case, resolver: Resolver) -> Iterator[Term]:
     for part in ast.walk(node):
         is_read = isinstance(getattr(part, "ctx", None), ast.Load)
         if is_read and getattr(resolver.index.parent[part], "func", None) is not part:
-            yield resolver.follow(part, scope)
+            term = resolver.follow(part, scope)
+            # Of a string from outside the program, only the type is kept.
+            held = scope.variables.get(part.id) if isinstance(part, ast.Name) else None
+            yield replace(term, value=held) if isinstance(held, Opaque) else term
 
 
 def _kind_of(value: Known, resolver: Resolver) -> str:

@@ -15,6 +15,7 @@ from shapebisect.explain.edits import (
     wraps,
 )
 from shapebisect.explain.edits.site import Change, Site
+from shapebisect.model.defects import contained
 
 Family = Callable[[Site], Iterator[Change]]
 
@@ -34,6 +35,7 @@ _OF_SIZES: tuple[Family, ...] = (
     wraps.flatten_layer,
     names.other_tensor,
     names.other_layer,
+    names.namesake,
     statements.unpacked,
     statements.unpacked_in_other_order,
     statements.returned,
@@ -61,9 +63,14 @@ _FAMILIES: dict[str | None, tuple[Family, ...]] = {
 """By the aspect in which the failing op's operands conflict; None if no experiment showed one."""
 
 
-def changes_at(site: Site) -> Iterator[Change]:
-    for family in _FAMILIES[site.conflict.aspect]:
-        for change in family(site):
-            yield change
-            yield from siblings.on_its_twin_too(site, change)
-            yield from siblings.wherever_it_is_written(site, change)
+def changes_at(site: Site) -> list[Change]:
+    found: list[Change] = []
+    aspect = site.conflict.aspect
+    # A view with the wrong sizes may object to the layout first.
+    for family in _OF_SIZES if site.is_wide and aspect == "layout" else _FAMILIES[aspect]:
+        with contained("proposing an edit"):
+            for change in family(site):
+                found.append(change)
+                found += siblings.on_its_twin_too(site, change)
+                found += siblings.wherever_it_is_written(site, change)
+    return found

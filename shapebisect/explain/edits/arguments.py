@@ -54,6 +54,8 @@ def swapped(site: Site) -> Iterator[Change]:
                 ((parent, site.index.text_with(parent, both)),) if isinstance(other, ast.Starred) else both
             )
             are_keywords = all(isinstance(site.index.parent[it], ast.keyword) for it in (first, second))
+            if are_keywords and isinstance(site.facts.get(site.node), str):  # a keyword says what it takes
+                continue
             are_settings = are_keywords or (
                 _MAKES_DATA.fullmatch(last_name(parent)) is not None and one.isdecimal()
             )
@@ -75,7 +77,7 @@ def other_keywords(site: Site) -> Iterator[Change]:
         for text in (f"size={it}.shape[2:]" for it in site.around.tensors(call, site.cell.scope)):
             yield site.spliced(f"`{text}`", (span_of(scale), text))
     for unwanted in call.keywords:
-        if unwanted.arg and unwanted.arg != "device":
+        if unwanted.arg and unwanted.arg not in ("device", "dim", "axis"):  # another axis is tried anyway
             text = site.index.text_of(unwanted)
             yield site.spliced(f"`{text}` dropped", (without(unwanted, _arguments(call)), ""))
 
@@ -124,8 +126,8 @@ def other_sizes(site: Site) -> Iterator[Change]:
     named += [f"*{text}" for text in site.shapes_in_sight]
     for text in ("1", "-1", *named):
         splices = [(span_of(sizes[-1]).end, f", {text}"), *((span_of(it).start, f"{text}, ") for it in sizes)]
-        # A new tensor with a whole axis more often passes only by broadcasting.
-        grows = tensor is None and text in named
+        # A new tensor with an axis more often passes only by chance.
+        grows = tensor is None
         for splice in splices:
             yield replace(
                 site.spliced(f"`{text}` as a further size", splice), is_fitted=grows, adds_a_step=grows

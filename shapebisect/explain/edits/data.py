@@ -9,6 +9,7 @@ from shapebisect.explain.edits.site import Change, Site
 from shapebisect.facts.origins.written import sources_of
 from shapebisect.facts.source import last_name
 from shapebisect.model.argument import Ref
+from shapebisect.model.graph import Graph
 
 _FROM_DATA = ("from_numpy", "tensor", "as_tensor", "Tensor", *CLASSES.values())
 _ALIASES = {"long": "int64", "double": "float64", "half": "float16", "int": "int32", "float": "float32"}
@@ -21,27 +22,50 @@ def _written(site: Site) -> list[ast.AST]:
     starts: list[ast.AST | None] = []
     if isinstance(site.node, ast.Call) and last_name(site.node) in _FROM_DATA:
         starts = [site.node]
-    elif isinstance(term.value, Ref) and term.value.id not in resolver.graph.makers and len(term.nodes) == 1:
+    elif isinstance(term.value, Ref) and _has_no_history(resolver.graph, term.value) and len(term.nodes) == 1:
         value = resolver.graph.values[term.value.id]
         item = resolver.index.returned_at(value.batch.item) if value.batch and value.batch.item else None
+        item = _entry_of(item, site.node)
         starts = [] if value.requires_grad or value.path else [item, site.node]
     sources = (it for start in starts if start and site.tensor for it in sources_of(start, resolver.bindings))
     return [node for source in dict.fromkeys(sources) for node in ast.walk(source)]
 
 
+def _has_no_history(graph: Graph, tensor: Ref) -> bool:
+    """A batch has none either if all that was recorded of it is its collation."""
+    maker = graph.makers.get(tensor.id)
+    is_batch = graph.values[tensor.id].batch is not None
+    return maker is None or (is_batch and graph.makers.keys().isdisjoint(maker.inputs))
+
+
+def _entry_of(item: ast.AST | None, use: ast.AST) -> ast.AST | None:
+    """Of an item that is a dict: the value that `batch["label"]` stands for."""
+    if isinstance(item, ast.Dict) and isinstance(use, ast.Subscript):
+        entries = {ast.dump(key): value for key, value in zip(item.keys, item.values, strict=True) if key}
+        return entries.get(ast.dump(use.slice), item)
+    return item
+
+
 def _inferred(site: Site, node: ast.AST, text: str, suffix: str) -> Change:
     does = f"`{text}` in place of `{site.index.text_of(node)}`"
-    rewrite = (site.node, site.atom + suffix)
+    rewrites = [(site.node, site.atom + suffix)]
+    if node in site.facts:  # the recorded ops read it too
+        rewrites.append((node, text))
     is_its_own_keyword = any(it.value is node for it in getattr(site.node, "keywords", ()))
     return Change(
-        does, ((node, text),), (rewrite,), is_fitted=text.isdecimal(), is_inferred=not is_its_own_keyword
+        does, ((node, text),), tuple(rewrites), is_fitted=text.isdecimal(), is_inferred=not is_its_own_keyword
     )
 
 
 def _integers(site: Site) -> Iterator[tuple[ast.AST, int]]:
     for node in _written(site):
-        if isinstance(node, ast.Constant) and type(node.value) is int and node not in site.facts:
+        if isinstance(node, ast.Constant) and type(node.value) is int and not _is_replayed(site, node):
             yield node, node.value
+
+
+def _is_replayed(site: Site, node: ast.AST) -> bool:
+    """Whether a replay of this very tensor reads it."""
+    return node in site.facts and node in site.cell.term.nodes
 
 
 def other_size(site: Site) -> Iterator[Change]:
@@ -50,12 +74,13 @@ def other_size(site: Site) -> Iterator[Change]:
     shape = site.tensor.shape
     for node, number in dict([*_integers(site), *_settings(site)]).items():
         # A window of tokens is one longer than the context.
-        axes = [at for at, size in enumerate(shape) if size - number in (0, 1) and number > 1]
+        axes = [at for at, size in enumerate(shape) if size == number or 1 < number == size - 1]
         if not axes:
             continue
         is_named = not isinstance(site.index.parent.get(node), ast.Tuple | ast.Call)
         moved = axes if is_named else axes[-1:]
-        for new in sorted({*site.conflict.targets(number), number + 1, number - 1, number * 2, number // 2}):
+        near = {number + 1, number - 1, number * 2, number // 2} if number > 1 else {3}
+        for new in sorted({*site.conflict.targets(number), *near}):
             resized = tuple(size + new - number if at in moved else size for at, size in enumerate(shape))
             yield _inferred(site, node, str(new), f".new_zeros({resized})")
 
@@ -70,7 +95,7 @@ def _settings(site: Site) -> Iterator[tuple[ast.AST, int]]:
         for size in sorted(sizes):
             term = site.around.resolver.settings.written(name, size)
             literals = [it for it in (term.nodes if term else ()) if isinstance(it, ast.Constant)]
-            yield from ((it, size) for it in literals if it.value == size and it not in site.facts)
+            yield from ((it, size) for it in literals if it.value == size and not _is_replayed(site, it))
 
 
 def lower_bound(site: Site) -> Iterator[Change]:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from shapebisect.explain.edits.site import Change, Site
 from shapebisect.facts.source import span_of
@@ -42,7 +43,9 @@ def sibling_function(site: Site) -> Iterator[Change]:
         others += [f"{name[:-2]}{rank}d" for rank in (1, 2, 3)]
     for other in dict.fromkeys(others):
         if other != name:
-            yield renamed(site, call.func, other)
+            # These take an input of any size, and so show nothing by passing.
+            takes_any_size = other.startswith(("Adaptive", "ConvTranspose"))
+            yield replace(renamed(site, call.func, other), is_fitted=takes_any_size)
 
 
 def renamed(site: Site, function: ast.Attribute, name: str) -> Change:

@@ -2,19 +2,33 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from shapebisect.explain.edits.site import Change, Site
+from shapebisect.facts.origins.bindings import parameters_of
+from shapebisect.facts.source import last_name
 
 
 def other_tensor(site: Site) -> Iterator[Change]:
     if not isinstance(site.node, ast.Name | ast.Attribute) or not site.is_read or site.node not in site.facts:
         return
     is_called = getattr(site.parent, "func", None) is site.node
-    if not is_called and not isinstance(site.facts[site.node], int | float):
+    is_number = isinstance(site.facts[site.node], int | float)
+    if not is_called and (not is_number or isinstance(site.parent, ast.Return)):
         others = site.around.tensors(site.node, site.cell.scope)
         # A loss of a tensor against itself always runs.
         beside = {ast.unparse(it) for it in ast.iter_child_nodes(site.parent or site.node)}
         yield from (site.become(text) for text in others if text not in beside)
+
+
+def namesake(site: Site) -> Iterator[Change]:
+    """`width`, for what `self.width = ...` or `width=...` is given."""
+    parent = site.parent
+    if not isinstance(site.node, ast.Name) or not site.is_read or site.number is not None:
+        return
+    name = last_name(parent.targets[0]) if isinstance(parent, ast.Assign) else getattr(parent, "arg", None)
+    if name != site.node.id and name in parameters_of(site.index.function_of(site.node)):
+        yield site.become(str(name))
 
 
 def other_layer(site: Site) -> Iterator[Change]:
@@ -27,4 +41,5 @@ def other_layer(site: Site) -> Iterator[Change]:
         return
     for text, module in modules.items():
         if text != called and (module.kind == modules[called].kind or not site.around.reads(text, call)):
-            yield site.spliced(f"`{text}` in place of `{called}`", (call.func, text))
+            change = site.spliced(f"`{text}` in place of `{called}`", (call.func, text))
+            yield replace(change, is_fitted=module.kind != modules[called].kind)

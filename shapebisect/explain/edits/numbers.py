@@ -33,9 +33,9 @@ def other_number(site: Site) -> Iterator[Change]:
         yield from (site.become(str(new)) for new in sorted(near - {number}))
         return
     if is_literal:
-        for new in sorted(
-            {*targets, *near, number - 1, number + 1, number * 2, number // 2, -number} - {number}
-        ):
+        if number != site.conflict.table_size:  # any larger table would do
+            near |= {number - 1, number + 1, number * 2, number // 2, -number}
+        for new in sorted({*targets, *near} - {number}):
             is_fitted = max(abs(new), abs(number)) >= LARGEST_AXIS or not _is_geometry(site)
             yield site.become(str(new), is_fitted=is_fitted)
             yield from _both_alike(site, new)
@@ -47,7 +47,21 @@ def other_number(site: Site) -> Iterator[Change]:
         )
     for text, value in site.around.numbers(site.node, site.cell.scope).items():
         if site.conflict.may_want(number, value) or (site.is_wide and value != number):
-            yield site.become(text, is_fitted=is_literal)
+            yield site.become(text, is_fitted=is_literal or _is_far_fetched(site, text, value))
+
+
+def _is_far_fetched(site: Site, text: str, value: int) -> bool:
+    """Whether another name would pass only by chance."""
+    if value == 1 or value < (site.conflict.table_size or 0):  # it broadcasts, or is in range anyway
+        return True
+    if value <= 3 and text.endswith(")"):  # some list or axis is always that short
+        return True
+    # A slip is small: no formula stands for a name, and no name for a size that the function never reads.
+    if isinstance(site.node, ast.BinOp | ast.IfExp):
+        return text.replace(".", "").isidentifier()
+    function = site.index.function_of(site.node)
+    is_new_size = re.search(r"\.size\([1-9]\)$", text) and text not in ast.unparse(function)
+    return bool(is_new_size) and isinstance(site.node, ast.Name | ast.Attribute)
 
 
 def _is_geometry(site: Site) -> bool:
@@ -72,7 +86,7 @@ def _both_alike(site: Site, new: int) -> Iterator[Change]:
     if outer is site.node and isinstance(site.parent, ast.Call | ast.Tuple):
         nodes = list(ast.iter_child_nodes(site.parent))
     else:
-        nodes = list(ast.walk(outer))
+        nodes = list(ast.walk(outer)) if type(site.facts.get(outer)) is int else []
     alike = [it for it in nodes if isinstance(it, ast.Constant) and site.facts.get(it) == site.number]
     if len(alike) == 2 and site.node in alike and new > 0:
         both = tuple((node, str(new)) for node in sorted(alike, key=span_of))

@@ -20,7 +20,7 @@ def as_beside(site: Site) -> Iterator[Change]:
         needs = {it.id for given in call.args for it in ast.walk(given) if isinstance(it, ast.Name)}
         if needs <= known:
             yield from _on_a_line_of_its_own(site, call, method, suffix)
-            if needs:
+            if needs or site.index.parent[call] is site.parent:
                 yield site.become(site.atom + suffix, f"`{suffix}`", adds_a_step=True, is_borrowed=True)
     for name in site.shapes_in_sight:
         yield site.followed_by(f".view({name})")
@@ -52,7 +52,9 @@ def _on_a_line_of_its_own(site: Site, call: ast.Call, method: ast.Attribute, suf
     indent = site.index.line_of(beside)[: beside.col_offset]
     splice = (site.index.end_of_line(beside), f"\n{indent}{use.id} = {text}")
     rewrites = tuple((it, text) for it in site.around.uses_of(setter) if span_of(it) > end)
-    yield Change(f"`{use.id} = {text}`", (splice,), rewrites, adds_a_step=True, is_borrowed=True)
+    yield Change(
+        f"`{use.id} = {text}`", (splice,), rewrites, adds_a_step=True, is_borrowed=True, fills_a_gap=True
+    )
 
 
 def on_its_twin_too(site: Site, change: Change) -> Iterator[Change]:
@@ -94,7 +96,7 @@ def wherever_it_is_written(site: Site, change: Change) -> Iterator[Change]:
         text = site.index.text_with(whole, change.splices)
         everywhere = tuple((it, text) for it in (whole, *alike))
         does = f"`{text}` wherever `{site.index.text_of(whole)}` stands"
-        is_derived = any(last_name(site.index.parent[it]) in _RESHAPES for it in (whole, *alike))
+        is_derived = any(last_name(site.index.parent.get(it, it)) in _RESHAPES for it in (whole, *alike))
         yield replace(
             change,
             does=does,

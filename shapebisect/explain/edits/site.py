@@ -32,6 +32,8 @@ class Change:
     """It puts a number where the program had a name for one."""
     is_borrowed: bool = False
     """It repeats what a line beside it does."""
+    fills_a_gap: bool = False
+    """It adds a line for one variable under the same line for another."""
     is_repeated: bool = False
     """It changes a number in several places that agree with each other."""
     is_inferred: bool = False

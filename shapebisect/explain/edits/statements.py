@@ -55,10 +55,11 @@ def unpacked_in_other_order(site: Site) -> Iterator[Change]:
             if isinstance(one, ast.Starred) or isinstance(other, ast.Starred) or first == second:
                 continue
             rewrites: tuple[tuple[ast.AST, str], ...]
-            if value is None:
+            if value not in site.facts:
                 uses = site.around.uses_of
                 rewrites = (*((it, second) for it in uses(one)), *((it, first) for it in uses(other)))
             else:
+                assert value is not None
                 source = site.atom_of(value)
                 rewrites = ((one, f"{source}[{other_at}]"), (other, f"{source}[{at}]"))
             yield Change(f"`{first}` and `{second}` swapped", ((one, second), (other, first)), rewrites)

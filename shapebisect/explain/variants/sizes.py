@@ -51,10 +51,13 @@ def equal_sizes(case: Case, graph: Graph) -> Iterator[Change]:
 
 def _agreement(graph: Graph, found: Mapping[Slot, int], slot: Slot, size: int) -> str:
     """The repro's sizes mean nothing to the user. That one axis is as long as another does."""
-    others = [it for it in found if it.kind == "axis" and it.owner != slot.owner and found[it] == size]
+    others = [it for it in found if it.kind == "axis" and it != slot and found[it] == size]
+    others = [it for it in others if it.owner != slot.owner] or others
     if slot.kind != "axis" or len(others) != 1:
         return ""
     other = others[0]
+    if other.owner == slot.owner:
+        return f", so that its axes {min(slot.at, other.at)} and {max(slot.at, other.at)} are equal"
     return (
         f", so that its axis {slot.at} is as long as axis {other.at} of `{render(graph).names[other.owner]}`"
     )

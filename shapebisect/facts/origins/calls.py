@@ -24,7 +24,7 @@ from shapebisect.facts.origins.terms import (
 )
 from shapebisect.facts.source import last_name, own_nodes
 from shapebisect.model.argument import Ref, Symbol
-from shapebisect.model.variables import ModuleCall
+from shapebisect.model.variables import ModuleCall, ObjectRef
 
 if TYPE_CHECKING:
     from shapebisect.facts.origins.resolver import Resolver
@@ -63,16 +63,23 @@ def follow_call(resolver: "Resolver", node: ast.Call, scope: Scope, hint: Known)
     if isinstance(callee.value, Defined) and isinstance(callee.value.node, ast.FunctionDef):
         function = callee.value.node
         return _returned(resolver, Scope(function, scope.time, scope, node, owner=callee.value.owner), hint)
+    if not never_ran and not is_known(callee.value) and callee.pieces is None:
+        # What a loop or a table has handed out is known by the ops that ran in it.
+        entered = resolver.timeline.function_entered(node, scope)
+        if isinstance(entered, ast.FunctionDef) and (entered.name == name or isinstance(node.func, ast.Name)):
+            return _returned(resolver, Scope(entered, scope.time, scope, node), hint)
     if isinstance(node.func, ast.Attribute) and name in _MOVES:
         return resolver.follow(node.func.value, scope, hint)
     if name in _ONLY_WRAPS and node.args:
-        return composed(UNKNOWN, resolver.follow(node.args[0], scope))
+        inner = resolver.follow(node.args[0], scope)
+        shapes = {resolver.shape_of(inner.value), resolver.shape_of(hint)} - {None}
+        return composed(inner.value if len(shapes) > 1 else UNKNOWN, inner)
     term = _as_text(resolver, node, callee, scope, is_input=not never_ran and is_known(hint))
     ops = [] if never_ran else resolver.timeline.ops_at(node, scope)
     if ops and ops[-1].result is not None and not resolver.timeline.is_written_out(ops[-1]):
         # Its ops are a library's, which has worked out their sizes itself.
         return Term(known(ops[-1].result), term.pieces) if term.pieces else resolver.result_of(ops[-1])
-    if name in _MAY_RETURN_ITSELF and not never_ran:
+    if name in _MAY_RETURN_ITSELF and not never_ran and not isinstance(callee.value, ObjectRef):
         return _unchanged(resolver, node, callee, scope, hint)
     return term
 

@@ -254,7 +254,10 @@ def _is_call_of(resolver: "Resolver", call: ast.Call, caller: Scope, function: F
     name = getattr(function, "name", "")
     if name in ("__init__", "forward", "__call__"):
         return not isinstance(resolver.follow(call.func, caller).value, Symbol)
-    return last_name(call) == name
+    is_in_a_variable = isinstance(call.func, ast.Name) and resolver.bindings.is_local(
+        call.func.id, caller.function
+    )
+    return last_name(call) == name or is_in_a_variable
 
 
 def _receiver(resolver: "Resolver", scope: Scope) -> Known:

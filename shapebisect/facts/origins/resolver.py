@@ -19,7 +19,7 @@ from shapebisect.model.variables import Object, ObjectRef, Variables
 DEEPEST = 48
 _DEVICE = re.compile(r"(cuda|mps|xpu)(:\d+)?")
 _ACTS = re.compile(
-    r"load|save|from_file|tofile|dumps?|backward|compile|seed|manual_seed|set_\w+|use_\w+|item"
+    r"load|save|from_file|tofile|dumps?|backward|compile|seed|manual_seed|set_\w+|use_\w+|item|pop|append"
 )
 _REPLAYABLE_MODULES = ("torch", "math", "numpy", "einops")
 

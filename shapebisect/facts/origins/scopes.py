@@ -162,6 +162,19 @@ class Timeline:
         first, last = (bisect.bisect_left(ops, it, key=lambda op: op.id) for it in (scope.start, scope.time))
         return ops[first:last]
 
+    def function_entered(self, call: ast.AST, scope: Scope) -> ast.AST | None:
+        """The user's function in which this call last ran an op."""
+        entries = reversed(self._entries.get((call, *scope.sites), ()))
+        return next((function for time, function in entries if scope.start <= time < scope.time), None)
+
+    @cached_property
+    def _entries(self) -> dict[Sites, list[tuple[int, ast.AST]]]:
+        found: dict[Sites, list[tuple[int, ast.AST]]] = {}
+        for time, sites in sorted(self.sites_of.items()):
+            for depth in range(1, len(sites)):
+                found.setdefault(sites[depth:], []).append((time, self.index.function_of(sites[depth - 1])))
+        return found
+
     def finished_calls(self, node: ast.AST, scope: Scope) -> list[ModuleCall]:
         """The modules that this expression has called in this scope, the last to return last."""
         calls = self._calls.get((node, *scope.sites), [])

@@ -216,6 +216,8 @@ def go_on(resolver: "Resolver", node: ast.AST, scope: Scope, result: Term, inner
             result = _rest_of_containers(resolver, node, later, result, inner)
         if result.pieces is None:
             return
+        for given in getattr(node, "args", ()):  # as they were, for an edit that calls something else
+            resolver.pin(given, later, resolver.follow(given, scope))
         resolver.pin(node, later, result if has_own_cell else resolver.standing_for(node, later, result))
         try:
             _finish(resolver, resolver.index.statement_of(node), later)

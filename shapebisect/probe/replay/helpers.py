@@ -13,6 +13,8 @@ from torch import Tensor
 
 def own(value: Any) -> Any:
     """Cells share their values, so what is written in place is a copy."""
+    if isinstance(value, Tensor) and not value.is_floating_point():
+        return value.clone()
     if isinstance(value, Tensor):
         return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype).zero_()
     return value.copy() if isinstance(value, list) else value
@@ -53,6 +55,15 @@ def as_recorded(result: Any, shapes: list[tuple[int, ...]], *inputs: Tensor) -> 
     raise NotImplementedError("its result for these shapes is not known")
 
 
+def reaching(value: Any, shape: tuple[int, ...], highest: int) -> Any:
+    """With the highest index that the run had, for as long as the indices keep their shape."""
+    if isinstance(value, tuple):
+        return tuple(reaching(item, shape, highest) for item in value)
+    if not isinstance(value, Tensor) or value.is_floating_point() or value.shape != shape:
+        return value
+    return torch.full_like(value, highest)
+
+
 def remade(value: Any, was: tuple[int, ...], shape: tuple[int, ...], dtype: torch.dtype, zeros: bool) -> Any:
     """With a new, contiguous tensor in the place of each that has the shape `was`."""
     if isinstance(value, (tuple, list)):
@@ -77,5 +88,5 @@ NAMESPACE: dict[str, Any] = {
     "operator": operator,
     "einops": _Einops(),
     "unknown": object(),
-    **{it.__name__: it for it in (own, assigned, prepared, unpacked, holds, as_recorded, remade)},
+    **{it.__name__: it for it in (own, assigned, prepared, unpacked, holds, as_recorded, reaching, remade)},
 }

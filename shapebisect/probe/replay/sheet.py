@@ -59,15 +59,16 @@ class Sheet:
         self._remembered_bytes = 0
         for name, texts, expected in plan["cells"]:
             self._add(name, texts, expected)
+        watch.is_recorded_run = False
 
     def _add(self, name: str, texts: list[str], expected: Any) -> None:
-        """Of an op's texts, the first that gives the tensors that were recorded, or raises the error."""
+        """Of a cell's texts, the first that gives what was recorded, or raises the error."""
         for text in texts:
             slot = self._compute(text, self.recorded.__getitem__)
             if expected is None or _fits(slot, expected):
                 break
         self.texts[name], self.recorded[name] = text, slot
-        if expected is not None and slot.error is None:
+        if isinstance(expected, (list, str)) and slot.error is None:
             self.ops.add(name)
         for used in _parsed(text)[1]:
             self.users.setdefault(used, []).append(self.position[name])
@@ -151,8 +152,16 @@ class Sheet:
         }
 
 
-def _fits(slot: Slot, expected: list[list[Any]] | str) -> bool:
+def _fits(slot: Slot, expected: list[list[Any]] | str | int) -> bool:
     if slot.error is not None:
         return slot.error[0] == expected
-    found = [fact_of(tensor) for tensor in tensors_in(slot.value)]
-    return [[list(it["shape"]), it["dtype"]] for it in found] == expected
+    if isinstance(expected, int):
+        return not isinstance(slot.value, int) or slot.value == expected
+    found = list(tensors_in(slot.value))
+    return len(found) == len(expected) and all(_is_like(it, *was) for it, was in zip(found, expected))
+
+
+def _is_like(tensor: Any, shape: list[int], dtype: str, highest: int | None) -> bool:
+    if fact_of(tensor) != {"shape": tuple(shape), "dtype": dtype}:
+        return False
+    return highest is None or bool(tensor.max() >= highest)
