@@ -104,7 +104,9 @@ def _led_by(report: Report, leading: Sequence[Line]) -> Report:
     """The trail and the passing variant are those of the line that led before."""
     lines = {str(line.place): line for line in reversed([*leading, *report.lines])}
     order = dict.fromkeys(str(line.place) for line in (*leading, *report.lines))
-    if report.lines and str(report.lines[0].place) != str(leading[0].place) and not report.blame.is_library:
+    is_another_line = bool(report.lines) and str(report.lines[0].place) != str(leading[0].place)
+    is_another_account = report.trail is not None or report.code != leading[0].code
+    if is_another_line and is_another_account and not report.blame.is_library:
         findings = tuple(it for it in report.findings if not it.startswith("Passes "))
         report = replace(report, trail=None, passing=None, findings=findings, code=leading[0].code)
     return replace(report, lines=tuple(lines[place] for place in order)[:MOST_LINES])

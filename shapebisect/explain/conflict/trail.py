@@ -32,9 +32,7 @@ class Trails:
             given[0] = replace(given[0], slip="change this")
         fed_by = self.steps(self.way_back(self._tensor_given_to(way[0]), lambda fact: False)) if way else []
         before = [it for it in fed_by if given and it.place != given[0].place and it.fact != given[0].fact]
-        others = [it for it in self.operands if it not in way and self._is_worth_showing(it)]
-        against = self.steps(self.way_back(others[0], self._in_conflict)) if others else []
-        return Trail((*before[-1:], *given), tuple(against))
+        return Trail((*before[-1:], *given), tuple(self.steps(self.way_against(way))))
 
     def way_from(self, cure: Cure) -> list[str]:
         """From the edit to the failing op, through what the edit changes."""
@@ -82,8 +80,15 @@ class Trails:
         return self.way_back(operand, lambda fact: False)
 
     def way_against(self, way: Sequence[str]) -> list[str]:
-        others = [it for it in self.operands if it not in way and self._is_worth_showing(it)]
+        others = [it for it in self.operands if not self._ends(way, it) and self._is_worth_showing(it)]
         return self.way_back(others[0], self._in_conflict) if others else []
+
+    def _ends(self, way: Sequence[str], operand: str) -> bool:
+        """A way may stop short of its operand, where a tuple hands the tensor on."""
+        facts = self.baseline.facts
+        if not way or operand in way:
+            return operand in way
+        return facts.get(operand) == facts.get(way[-1]) and way[-1] in self.baseline.feeding(operand)
 
     def way_back(self, start: str | None, has: Has) -> list[str]:
         way = [start] if start else []
@@ -191,7 +196,11 @@ class Trails:
         elif isinstance(node, ast.Constant) and not isinstance(parent, ast.Call | ast.BinOp | ast.Tuple):
             return self.index.setting_name(node)
         text = self.index.text_of(node)
-        return text if len(text) <= LONGEST_NAME else f"{last_name(node)}(…)" if last_name(node) else "…"
+        if len(text) <= LONGEST_NAME:
+            return text
+        return (
+            f"{last_name(node)}(…)" if last_name(node) else " ".join(text.split())[: LONGEST_NAME - 1] + "…"
+        )
 
 
 def _has_size(fact: Fact, sizes: set[int]) -> bool:
