@@ -50,7 +50,8 @@ def verdict_on(run: Run, edits: Sequence[Edit], unedited: Run, failure: Failure)
         return Verdict("refuted", "crashes")
     if steps and account.get("idle") and not account.get("trained"):
         return Verdict("refuted", "trains nothing")
-    if before and account.get("trained", 0) < unedited.account.get("trained", 0):
+    # A NaN changes every weight that it reaches, also one that has no gradient otherwise.
+    if before and failure.kind != "nan" and account.get("trained", 0) < unedited.account.get("trained", 0):
         return Verdict("refuted", "trains fewer weights than before")
     if warning := _new_warning(run, edits, unedited):
         return Verdict("refuted", f"gets a new warning: {warning}")

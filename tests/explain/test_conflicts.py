@@ -325,3 +325,14 @@ def test_a_tensor_to_the_right_of_a_number_can_be_edited(lab):
         head(pooled)
     """).lines[0]
     assert "states.mean(1)" in first.edit.after or "states.mean(0)" in first.edit.after
+
+
+def test_a_square_image_is_not_mirrored_on_the_way_to_channels_first(lab):
+    report = lab.reduce("""
+        import numpy as np
+        conv = nn.Conv2d(3, 4, 3)
+        picture = torch.from_numpy(np.ones((9, 9, 3), dtype=np.float32))
+        conv(picture)
+    """)
+    assert ".permute(2, 0, 1)" in report.lines[0].edit.after
+    assert not any("transpose(0, 2)" in line.edit.after for line in report.proposals)

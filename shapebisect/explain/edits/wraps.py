@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from shapebisect.explain.edits.site import Change, Site
 from shapebisect.facts.source import last_name, span_of
@@ -36,14 +36,22 @@ def axes_moved(site: Site) -> Iterator[Change]:
 def _orders(shape: Shape, is_wide: bool) -> Iterator[str]:
     rank = len(shape)
     for first, second in itertools.combinations(range(rank), 2):
-        if shape[first] != shape[second]:
+        order = [{first: second, second: first}.get(axis, axis) for axis in range(rank)]
+        if shape[first] != shape[second] and _keeps_equal_axes(shape, order):
             yield ".t()" if rank == 2 else f".transpose({first}, {second})"
     orders = (
         list(itertools.permutations(range(rank))) if is_wide and rank == 4 else _USUAL_ORDERS.get(rank, [])
     )
-    for order in orders:
-        if sum(at != axis for at, axis in enumerate(order)) > 2:
-            yield f".permute{order}"
+    for usual in orders:
+        if sum(at != axis for at, axis in enumerate(usual)) > 2 and _keeps_equal_axes(shape, usual):
+            yield f".permute{usual}"
+
+
+def _keeps_equal_axes(shape: Shape, order: Sequence[int]) -> bool:
+    """No shape would show it if the height and width of a square image changed places."""
+    return not any(
+        one > two and shape[one] == shape[two] > 1 for one, two in itertools.combinations(order, 2)
+    )
 
 
 def _merges(rank: int) -> Iterator[str]:
