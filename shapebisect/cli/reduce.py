@@ -72,7 +72,7 @@ def reduce(
     from shapebisect.ci.settings import read_checks
     from shapebisect.cli.progress import Progress
     from shapebisect.report import terminal
-    from shapebisect.report.folder import ResultFolder
+    from shapebisect.report.folder import DEFAULT_PARENT, ResultFolder
     from shapebisect.report.markdown import printable
     from shapebisect.target.interpreter import find_python
     from shapebisect.target.launch import find_launch
@@ -93,7 +93,8 @@ def reduce(
         own=tuple(own or ()),
         checks=read_checks({"fail-on": fail_on, "fail-on-warning": fail_on_warning}),
     )
-    folder, progress = ResultFolder(out, script if module else Path(script).stem), Progress()
+    name = script if module else Path(script).stem
+    folder, progress = ResultFolder(out, "job" if name == DEFAULT_PARENT.name else name), Progress()
     try:
         result = pipeline.reduce(launch, options, folder, progress)
     except OSError as error:

@@ -125,7 +125,8 @@ def what_the_variant_changes(case: Case, found: Search) -> Iterator[Mention]:
     op, value = graph.by_id.get(change.value or 0), case.graph.values.get(change.value or 0)
     if change.aspect == "keyword" and op is not None:
         verb = "builds" if op.role == "build" else "calls"
-        yield Mention(op.place, f"{verb} `{graph.short_title(op)}`, and the repro passes {change.condition}")
+        title, passes = f"`{graph.short_title(op)}`", f"the repro passes {change.condition}"
+        yield Mention(op.place, passes if title in passes else f"{verb} {title}, and {passes}")
     elif change.aspect == "region" and case.fault is not None and case.fault.regions:
         region = spell(case.fault.regions[-1])
         yield Mention(case.fault.place, f"{case.called(case.fault)} runs under `{region}`")

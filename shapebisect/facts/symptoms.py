@@ -64,6 +64,11 @@ class Symptoms:
         return [_shape(text) for text in re.findall(r"\[([\d, ]*)\]", self.headline)]
 
     @property
+    def ragged_sizes(self) -> list[str]:
+        """The distinct sizes such as `j1`, which stand for the offsets of a jagged tensor."""
+        return list(dict.fromkeys(re.findall(r"(?<=, )j\d+\b", self.headline)))
+
+    @property
     def is_about_sizes(self) -> bool:
         return bool(self.numbers) and self._says(r"(?i)size|shape|dim|channel")
 

@@ -184,7 +184,10 @@ def _lines(screen: Screen, heading: str, lines: Sequence[Line]) -> None:
 
 def _suspicions(screen: Screen, report: Report) -> None:
     """Those that are not already the failure's explanation."""
-    lines = [line for line in report.suspicions if line not in report.lines]
+    edits = [line.edit.after for line in report.lines if line.edit]
+    lines = [
+        it for it in report.suspicions if it not in report.lines and not (it.edit and it.edit.after in edits)
+    ]
     if not lines:
         return
     count = "One thing looks" if len(lines) == 1 else f"{len(lines)} things look"
@@ -236,7 +239,10 @@ def _title(failure: Failure) -> str:
     }
     tracer = Traceback(failure.traceback).tracer
     where = f" in {tracer}" if tracer else phases.get(failure.phase, f" in {failure.phase}")
-    where += f", step {failure.step:,}" if failure.step else ""
+    if failure.phase == "python" and (failure.step or 0) > 1:  # the loop may have ended
+        where += f", after step {(failure.step or 0) - 1:,}"
+    elif failure.step:
+        where += f", step {failure.step:,}"
     message = one_line(headline(failure.message))
     if len(message) > LONGEST_MESSAGE:  # the rest is mostly a hint, and often one that only hides the bug
         message = textwrap.shorten(message.partition(". ")[0], 2 * LONGEST_MESSAGE, placeholder="...")
@@ -254,6 +260,7 @@ def _verdict(blame: Blame) -> str:
 
 def _summary(report: Report) -> str:
     stats = report.stats
-    ops = f"{stats.ops_recorded:,} ops → {stats.ops_left:,}, " if stats.ops_left else ""
+    was_cut = 0 < (stats.ops_left or 0) <= stats.ops_recorded
+    ops = f"{stats.ops_recorded:,} ops → {stats.ops_left:,}, " if was_cut else ""
     candidates = f"{stats.candidates:,} candidate{'s' * (stats.candidates != 1)}"
     return f"{ops}{candidates}, {stats.seconds:.1f} s."

@@ -336,3 +336,14 @@ def test_a_square_image_is_not_mirrored_on_the_way_to_channels_first(lab):
     """)
     assert ".permute(2, 0, 1)" in report.lines[0].edit.after
     assert not any("transpose(0, 2)" in line.edit.after for line in report.proposals)
+
+
+def test_a_count_of_patches_is_rounded_as_the_convolution_rounds_it(lab):
+    first = lab.reduce("""
+        side, patch = 22, 4
+        cut = nn.Conv2d(3, 6, patch, stride=patch)
+        patches = side**2 // patch**2
+        positions = torch.zeros(patches, 6)
+        cut(torch.ones(2, 3, side, side)).flatten(2).transpose(1, 2) + positions
+    """).lines[0]
+    assert first.edit.after == "patches = (side // patch) * (side // patch)"

@@ -195,3 +195,14 @@ def test_an_op_that_is_random_differs_from_itself(lab):
     """)
     assert first_line(report).startswith("return F.dropout1d")
     assert report.passing.condition == "when its dropout is off"
+
+
+def test_a_causal_mask_that_hides_the_cache_is_named_before_the_check(lab):
+    report = lab.reduce("""
+        x = torch.randn(1, 1, 5, 4)
+        whole = F.scaled_dot_product_attention(x, x, x, is_causal=True)
+        last = F.scaled_dot_product_attention(x[:, :, -1:], x, x, is_causal=True)
+        torch.testing.assert_close(last, whole[:, :, -1:])
+    """)
+    assert report.lines[0].place.text.startswith("last = ")
+    assert "is_causal=False" in report.passing.condition

@@ -2,7 +2,9 @@ from collections.abc import Iterator
 
 from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, cause
+from shapebisect.explain.mentions import what_the_variant_changes
 from shapebisect.explain.searched import searched
+from shapebisect.explain.variants import search
 from shapebisect.facts.sizes import TINY
 from shapebisect.model.graph import Graph
 from shapebisect.model.report import Blame
@@ -28,7 +30,8 @@ def sides_differ(case: Case) -> Iterator[Diagnosis]:
         )
     else:
         blame = Blame("unclear", "nothing shows which of the two sides is the wrong one")
-    yield from searched(case, blame)
+    found = search(case)
+    yield from searched(case, blame, found, list(what_the_variant_changes(case, found)))
 
 
 def _is_plain(graph: Graph) -> bool:

@@ -23,6 +23,7 @@ _OF_SIZES: tuple[Family, ...] = (
     numbers.other_number,
     data.other_size,
     numbers.other_arithmetic,
+    numbers.each_side_rounded,
     arguments.swapped,
     arguments.other_keywords,
     arguments.other_sizes,

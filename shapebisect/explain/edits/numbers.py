@@ -123,6 +123,28 @@ def other_arithmetic(site: Site) -> Iterator[Change]:
         yield from (site.become(site.index.text_of(side)) for side in (node.left, node.right))
 
 
+def each_side_rounded(site: Site) -> Iterator[Change]:
+    """A grid has `(h // p) * (w // p)` cells. `h * w // (p * p)` is more, unless `p` divides both."""
+    node = site.node
+    if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv)):
+        return
+    sides, steps = _two_factors(node.left), _two_factors(node.right)
+    if sides and steps:
+        counts = (
+            f"({site.atom_of(side)} // {site.atom_of(step)})" for side, step in zip(sides, steps, strict=True)
+        )
+        yield site.become(" * ".join(counts), "each side rounded down by itself")
+
+
+def _two_factors(node: ast.expr) -> tuple[ast.expr, ast.expr] | None:
+    match node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return left, right
+        case ast.BinOp(left, ast.Pow(), ast.Constant(2)):
+            return left, left
+    return None
+
+
 def counted_from_zero(site: Site) -> Iterator[Change]:
     """For classes that are numbered from 1."""
     ranges = [probe.value.range for probe in site.conflict.cures if probe.value.range]

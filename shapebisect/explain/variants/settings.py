@@ -24,6 +24,8 @@ _CONVENTIONS: dict[str, tuple[tuple[str, Arg], ...]] = {
     **dict.fromkeys(("var", "std", "cov"), (("correction", 0), ("correction", 1))),
     **dict.fromkeys(("interpolate", "grid_sample"), (("align_corners", True), ("align_corners", False))),
     "gelu": (("approximate", "tanh"), ("approximate", "none")),
+    # With fewer queries than keys, `is_causal` counts from the first key, and not from the last.
+    "scaled_dot_product_attention": (("is_causal", False),),
     "kl_div": (("reduction", "batchmean"),),
 }
 
