@@ -166,10 +166,13 @@ class Case:
     @cached_property
     def earlier_shapes(self) -> list[tuple[Shape, ...]]:
         """The operands' shapes when the failing line passed. Within a step, it may serve several layers."""
-        calls = [call for call in self.trace.earlier if len(call.shapes) == len(self.operands)]
-        before = [call.shapes for call in calls if self.fault and call.step < self.fault.step]
-        alike = len(calls) > 2 and len({call.shapes for call in calls}) == 1
-        return [call.shapes for call in calls] if alike else before
+        if self.fault is None:
+            return []
+        given = self.graph.tensors(self.fault.inputs)  # a tensor that is given twice is one operand
+        calls = [call for call in self.trace.earlier if len(call.shapes) == len(given)]
+        are_alike = len(calls) > 2 and len({call.shapes for call in calls}) == 1
+        chosen = calls if are_alike else [call for call in calls if call.step < self.fault.step]
+        return [tuple(call.shapes[given.index(it)] for it in self.operands) for call in chosen]
 
     @property
     def in_backward(self) -> bool:

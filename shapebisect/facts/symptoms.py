@@ -68,6 +68,9 @@ class Symptoms:
         """The distinct sizes such as `j1`, which stand for the offsets of a jagged tensor."""
         return list(dict.fromkeys(re.findall(r"(?<=, )j\d+\b", self.headline)))
 
+    def names(self, word: str) -> bool:
+        return self._says(rf"\b{re.escape(word)}\b")
+
     @property
     def is_about_sizes(self) -> bool:
         return bool(self.numbers) and self._says(r"(?i)size|shape|dim|channel")
@@ -112,7 +115,9 @@ class Symptoms:
 
     @property
     def is_about_values(self) -> bool:
-        return self._says(r"(?i)zero|singular|positive|distribution|greater than|constraint|full rank")
+        return self._says(
+            r"(?i)zero|singular|positive|distribution|greater than|constraint|full rank|between"
+        )
 
     @property
     def is_about_devices(self) -> bool:

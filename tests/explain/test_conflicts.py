@@ -347,3 +347,43 @@ def test_a_count_of_patches_is_rounded_as_the_convolution_rounds_it(lab):
         cut(torch.ones(2, 3, side, side)).flatten(2).transpose(1, 2) + positions
     """).lines[0]
     assert first.edit.after == "patches = (side // patch) * (side // patch)"
+
+
+def test_a_square_mask_is_named_though_other_data_would_fit_it(lab):
+    report = lab.reduce("""
+        def square(length):
+            return torch.zeros(length, length)
+        def sentences(read, written):
+            source = torch.randn(read, 3, 8)
+            target = source[:written] * 2
+            return source, target
+        cross = nn.MultiheadAttention(8, 2)
+        optimizer = torch.optim.SGD(cross.parameters(), lr=0.1)
+        for lengths in [(5, 5), (5, 5), (7, 5)]:
+            source, target = sentences(*lengths)
+            cross(target, source, source, attn_mask=square(len(target)))[0].sum().backward()
+            optimizer.step()
+    """)
+    assert report.lines[0].place.text == "return torch.zeros(length, length)"
+
+
+def test_no_edit_is_offered_that_only_draws_other_indices(lab):
+    report = lab.reduce("""
+        ROWS, BINS = 3, 4
+        edges, weight = torch.linspace(1, 9, BINS), torch.ones(1, requires_grad=True)
+        for scale in (1, 2, 50):
+            bins = torch.bucketize(torch.tensor([[0.5 * scale]] * ROWS), edges)
+            torch.zeros(ROWS, BINS).scatter_add(1, bins, weight.expand(ROWS, 1)).sum().backward()
+    """)
+    assert "bucketize" in report.lines[0].place.text
+    assert not [edit for edit in report.proposals if "BINS =" in edit.after]
+
+
+def test_an_edit_after_which_the_loss_broadcasts_comes_last(lab):
+    first = lab.reduce("""
+        scale = 3
+        widen = nn.Conv2d(1, scale * 2, 1)
+        sharp = F.pixel_shuffle(widen(torch.ones(6, 1, 4, 4)), scale)
+        F.mse_loss(sharp, torch.ones(6, 1, 12, 12))
+    """).lines[0]
+    assert first.edit.after == "widen = nn.Conv2d(1, scale ** 2, 1)"

@@ -41,6 +41,8 @@ def accounts(case: Case) -> Iterator[Diagnosis]:
         yield from _origins(case, inquiry)
         return
     leading = inquiry.cures[0]
+    if case.earlier_shapes and inquiry.search and inquiry.search.only_moves_the_error(leading):
+        yield from _origins(case, inquiry)
     for cure in inquiry.cures:
         # No rival has more evidence than the edit that was ranked above it.
         is_inferred = cure.change.is_inferred or leading.change.is_inferred
@@ -121,20 +123,26 @@ def _passing(case: Case, inquiry: Inquiry, cure: Cure) -> Variant | None:
 
 
 def _origins(case: Case, inquiry: Inquiry) -> Iterator[Diagnosis]:
-    """With no edit to show, the operand that differs from earlier calls is followed first."""
+    """With no edit to show: the operand that the message names, or else that differs from earlier calls."""
     assert inquiry.search is not None
     trails = inquiry.trails
-    probes = sorted(inquiry.search.conflict.cures, key=lambda it: not _restores_an_earlier_call(case, it))
+    probes = sorted(
+        inquiry.search.conflict.cures,
+        key=lambda it: (not _is_named_in_the_message(case, it), not _restores_an_earlier_call(case, it)),
+    )
+    if not probes:
+        return
     way = trails.way_of(probes[0])
     given, against = trails.steps(way), trails.steps(trails.way_against(way))
     if not given:
         return
-    says = f"`{given[0].name}` is {given[0].fact} here, and {_would_pass(case, probes[0])}"
+    first = _where_it_is_sized(given)
+    says = f"`{first.name}` is {first.fact} here, and {_would_pass(case, probes[0])}"
     mentions = [
-        Mention(given[0].place, says),
+        Mention(first.place, says),
         *(Mention(it.place, f"`{it.name}` is {it.fact}") for it in against[:1]),
     ]
-    if maker := _maker_of_the_data(inquiry, way, given[0]):
+    if first is given[0] and (maker := _maker_of_the_data(inquiry, way, first)):
         mentions.insert(
             0, Mention(maker.place, f"makes the data of `{given[0].name}`, which is {given[0].fact}")
         )
@@ -151,6 +159,20 @@ def _origins(case: Case, inquiry: Inquiry) -> Iterator[Diagnosis]:
         )
     trail = Trail(tuple(given), tuple(against))
     yield Diagnosis(*mentions[0], inquiry.blame, also=tuple(mentions[1:]), trail=trail, passing=variant)
+
+
+def _where_it_is_sized(steps: list[TrailStep]) -> TrailStep:
+    """The first step, unless the size is only read off another tensor: then the tensor that is made with it."""
+    for at in range(len(steps) - 1, 1, -1):
+        is_made_from_a_number = steps[at].shape is not None and steps[at - 1].fact.isdecimal()
+        if is_made_from_a_number and any(it.shape is not None for it in steps[:at]):
+            return steps[at]
+    return steps[0]
+
+
+def _is_named_in_the_message(case: Case, probe: Probe) -> bool:
+    keywords = case.fault.kwargs if case.fault else ()
+    return any(given == Ref(probe.value.id) and case.symptoms.names(key) for key, given in keywords)
 
 
 def _restores_an_earlier_call(case: Case, probe: Probe) -> bool:

@@ -94,7 +94,9 @@ def table_size(piece: Slice, cures: Iterable[Probe]) -> int | None:
         return None
     graph, fault = piece.graph, piece.fault
     shapes = [it.shape for it in graph.reads(fault) if it.id != indices.id and it.shape]
-    axis = 1 if takes_classes(piece) else fault.keyword("dim", 0)
+    numbers = [it for it in fault.args if type(it) is int]
+    takes_an_axis = numbers and re.search("scatter|gather|index_|take_along", graph.short_title(fault))
+    axis = 1 if takes_classes(piece) else fault.keyword("dim", numbers[0] if takes_an_axis else 0)
     sizes = [shape[axis] if isinstance(axis, int) and axis < len(shape) else shape[0] for shape in shapes[:1]]
     sizes = sizes or [it for it in fault.nodes if type(it) is int]
     return max((it for it in sizes if 0 < it <= indices.range.high or indices.range.low < 0), default=None)

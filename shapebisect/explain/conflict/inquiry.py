@@ -11,7 +11,9 @@ from shapebisect.explain.conflict.slice import Slice
 from shapebisect.explain.conflict.trail import Trails
 from shapebisect.explain.verdicts import on_rejected_input
 from shapebisect.facts.origins.resolver import Resolver
+from shapebisect.model.argument import Ref
 from shapebisect.model.report import Blame
+from shapebisect.model.value import is_inexact
 from shapebisect.model.variables import ObjectRef
 from shapebisect.reduce.trials import OutOfTime
 
@@ -111,11 +113,25 @@ def best_cures(search: Search, has_passed_before: bool) -> list[Cure]:
         found += [
             it for it in search.cures(is_wide) if not _resizes_what_has_trained(it, search, has_passed_before)
         ]
+        if has_passed_before and search.conflict.aspect == "size":
+            found = [it for it in found if ranking.keeps_what_has_worked(it)]
+        elif has_passed_before and search.conflict.aspect == "range":
+            found = [it for it in found if not _only_draws_other_indices(it, search)]
         ordered = ranking.best_first(found)
         gets_far = ordered and 2 * len(ordered[0].effect.runs) >= len(search.piece.later)
         if gets_far and not search.only_moves_the_error(ordered[0]):
             break
     return _few([it for it in ordered if len(it.effect.runs) >= len(ordered[0].effect.runs)])
+
+
+def _only_draws_other_indices(cure: Cure, search: Search) -> bool:
+    """Indices that are worked out from floats, and seldom stray, stay in range in most replays by luck."""
+    graph, indices = search.piece.graph, search.conflict.cures[0].value
+    maker = graph.makers.get(indices.id)
+    if maker is None or not any(is_inexact(it.dtype) for it in graph.tensors(maker.inputs)):
+        return False
+    cell = search.piece.resolver.constant(Ref(indices.id)).name
+    return any(name in cure.effect.facts for name in search.baseline.feeding(cell)[1:])
 
 
 def _resizes_what_has_trained(cure: Cure, search: Search, has_passed_before: bool) -> bool:

@@ -38,7 +38,7 @@ class Ranking:
         return (
             lambda cure: -self.agreement.names_orphaned(cure),
             lambda cure: len(cure.effect.runs),
-            lambda cure: -self._marked(cure, "scramble"),
+            lambda cure: -self._marked(cure, "scramble") - self._marked(cure, "warned"),
             lambda cure: -self._newly_marked(cure, "broadcast"),
             lambda cure: -self._marked(cure, "overrun"),
             self._spares_earlier_steps,
@@ -80,11 +80,14 @@ class Ranking:
         return sorted(cures, key=lambda cure: (-votes[cure], _size_of(cure), -self._is_at_the_source(cure)))
 
     def hides_the_failure(self, cure: Cure) -> bool:
-        """It leaves a result unused, scrambles axes, empties a tensor, or shrinks an axis to broadcast."""
+        """It leaves a result unused, crosses two names that match, or makes sizes fit by ruining a tensor."""
         is_number = cure.site.number is not None
         if not is_number and self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure):
             return True
-        if self._newly_marked(cure, "scramble"):
+        if self._newly_marked(cure, "scramble") or self.agreement.names_matched(cure) <= -2:
+            return True
+        crops = cure.change.adds_a_step and not cure.change.is_fitted
+        if self._newly_marked(cure, "overrun") and not crops:
             return True
         operands = (cure.effect.facts.get(it, self.baseline.facts.get(it)) for it in self._operands)
         if any(0 in tensor.shape for fact in operands for tensor in tensors_in(fact)):
@@ -120,6 +123,11 @@ class Ranking:
         if cure.change.adds_a_step:
             facts += [self.baseline.facts.get(name) for name in cure.overrides]
         return [tensor for fact in facts for tensor in tensors_in(fact)]
+
+    def keeps_what_has_worked(self, cure: Cure) -> bool:
+        """For a line that has passed before. To ignore the size that has changed only brings back the old data."""
+        ignores_a_name = self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure)
+        return self._spares_earlier_steps(cure) and not ignores_a_name
 
     def _spares_earlier_steps(self, cure: Cure) -> bool:
         """What has trained with these shapes was probably right."""

@@ -70,7 +70,7 @@ class Effect:
     facts: Mapping[str, Fact]
     """Of each cell that comes out differently."""
     marks: Mapping[str, list[str]]
-    """`scramble` or `broadcast`, for each cell whose marks differ."""
+    """`scramble`, `broadcast`, `overrun` or `warned`, for each cell whose marks differ."""
     runs: frozenset[str]
     """The statements after the failure that pass."""
 

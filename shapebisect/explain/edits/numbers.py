@@ -119,6 +119,9 @@ def other_arithmetic(site: Site) -> Iterator[Change]:
         is_product = "@" in (sign, written)
         if on_numbers != is_product or written == "/":
             yield site.spliced(f"`{sign}` in place of `{written}`", (between, was.replace(written, sign)))
+    if on_numbers and written in ("*", "**") and site.index.text_of(node.right) == "2":
+        sign = "**" if written == "*" else "*"
+        yield site.spliced(f"`{sign}` in place of `{written}`", (between, was.replace(written, sign)))
     if on_numbers:
         yield from (site.become(site.index.text_of(side)) for side in (node.left, node.right))
 

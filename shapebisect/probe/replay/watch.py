@@ -29,7 +29,7 @@ class Watch(TorchFunctionMode):  # type: ignore[misc]
 
     def _note_warning(self, message: Warning | str, *where: Any, **more: Any) -> None:
         if "broadcasting" in str(message):
-            self.marks.append("broadcast")
+            self.marks += ["broadcast", "warned"]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
