@@ -370,13 +370,14 @@ def test_a_square_mask_is_named_though_other_data_would_fit_it(lab):
 def test_no_edit_is_offered_that_only_draws_other_indices(lab):
     report = lab.reduce("""
         ROWS, BINS = 3, 4
-        edges, weight = torch.linspace(1, 9, BINS), torch.ones(1, requires_grad=True)
-        for scale in (1, 2, 50):
-            bins = torch.bucketize(torch.tensor([[0.5 * scale]] * ROWS), edges)
-            torch.zeros(ROWS, BINS).scatter_add(1, bins, weight.expand(ROWS, 1)).sum().backward()
+        edges, head = torch.linspace(1, 9, BINS), nn.Linear(BINS, 2)
+        for distances in torch.tensor([0.5, 1.0, 25.0]).view(3, 1, 1).expand(3, ROWS, 1):
+            bins = torch.bucketize(distances.contiguous(), edges)
+            counts = torch.zeros(ROWS, BINS).scatter_add(1, bins, torch.ones(ROWS, 1))
+            head(counts).sum().backward()
     """)
     assert "bucketize" in report.lines[0].place.text
-    assert not [edit for edit in report.proposals if "BINS =" in edit.after]
+    assert not [it for it in report.proposals if it.evidence == "replayed"]
 
 
 def test_an_edit_after_which_the_loss_broadcasts_comes_last(lab):
@@ -387,3 +388,41 @@ def test_an_edit_after_which_the_loss_broadcasts_comes_last(lab):
         F.mse_loss(sharp, torch.ones(6, 1, 12, 12))
     """).lines[0]
     assert first.edit.after == "widen = nn.Conv2d(1, scale ** 2, 1)"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("x[:, :half], x[:, half:]", "x[:half, :], x[:, half:]"),
+        ("self.width = width", "self.width = heads"),
+        ("left.split(size, 1)", "left.split(size)"),
+    ],
+)
+def test_slips_in_a_model_that_splits_its_channels(lab, right, wrong):
+    program = """
+        class Halves(nn.Module):
+            def __init__(self, width, heads):
+                super().__init__()
+                self.width = width
+                self.heads = heads
+                self.mix = nn.Linear(3, 5)
+            def forward(self, x):
+                half = x.size(1) // 2
+                left, right = x[:, :half], x[:, half:]
+                size = self.width // self.heads
+                return self.mix(torch.stack(left.split(size, 1))).sum() + (left * right).sum()
+        Halves(12, 4)(torch.ones(2, 24))
+    """
+    first = lab.reduce(planted(program, right, wrong)).lines[0]
+    assert wrong in first.place.text
+
+
+def test_a_function_whose_result_is_unpacked_is_named_for_its_missing_return(lab):
+    first = lab.reduce("""
+        class Policy:
+            def evaluate(self, states):
+                values = states.sum(1)
+                spread = states.std(1)
+        values, spread = Policy().evaluate(torch.ones(3, 4))
+    """).lines[0]
+    assert first.edit.after.endswith("return values, spread")

@@ -162,7 +162,7 @@ def _origins(case: Case, inquiry: Inquiry) -> Iterator[Diagnosis]:
 
 
 def _where_it_is_sized(steps: list[TrailStep]) -> TrailStep:
-    """The first step, unless the size is only read off another tensor: then the tensor that is made with it."""
+    """The first step or, if the size is only read off another tensor, the tensor that is made with it."""
     for at in range(len(steps) - 1, 1, -1):
         is_made_from_a_number = steps[at].shape is not None and steps[at - 1].fact.isdecimal()
         if is_made_from_a_number and any(it.shape is not None for it in steps[:at]):

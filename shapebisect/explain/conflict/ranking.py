@@ -125,7 +125,7 @@ class Ranking:
         return [tensor for fact in facts for tensor in tensors_in(fact)]
 
     def keeps_what_has_worked(self, cure: Cure) -> bool:
-        """For a line that has passed before. To ignore the size that has changed only brings back the old data."""
+        """For a line that has passed before. To ignore a size that has changed brings back the old data."""
         ignores_a_name = self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure)
         return self._spares_earlier_steps(cure) and not ignores_a_name
 

@@ -39,6 +39,8 @@ def function_without_return(case: Case, inquiry: Inquiry) -> tuple[str, Edit] | 
         return None
     statement = index.statement_of(resolver.timeline.failed_at[0])
     start = statement.iter if isinstance(statement, ast.For) else resolver.timeline.failed_at[0]
+    if isinstance(statement, ast.Assign) and start in statement.targets:
+        start = statement.value
     found = [it for it in sources_of(start, resolver.bindings) if isinstance(it, ast.FunctionDef)]
     found = found if len(found) == 1 else _forward_that_gave_none(resolver)
     if not found:
@@ -117,7 +119,7 @@ def _step(node: ast.AST, kind: str, resolver: Resolver) -> TrailStep | None:
     index = resolver.index
     if not index.has(node):
         return None
-    fact = "None" if kind == "NoneType" else f"a {kind}"
+    fact = "None" if kind == "NoneType" else f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}"
     if isinstance(node, ast.FunctionDef):
         return TrailStep(f"{node.name}()", fact, index.place_of(node.body[-1]))
     parent = index.parent.get(node)

@@ -1,7 +1,9 @@
 """Another index into a tensor, or into its shape."""
 
 import ast
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from shapebisect.explain.conflict.replay import TensorFact
 from shapebisect.explain.edits.arguments import without
@@ -24,7 +26,15 @@ def other_index(site: Site) -> Iterator[Change]:
         splices += [(span_of(part), text) for text in _others(site, part)]
     splices += [(span_of(last).end, ", None") for last in parts[-1:]]
     for splice in splices:
-        yield site.spliced(f"`{site.index.text_with(node, [splice])}`", splice)
+        change = site.spliced(f"`{site.index.text_with(node, [splice])}`", splice)
+        # One row of a batch fits nearly anything.
+        takes_one_row = splice[0] == span_of(parts[0]) and splice[1] in ("0", "-1")
+        yield replace(change, is_fitted=takes_one_row)
+    for part, whole_axis in itertools.permutations(parts, 2):
+        text = site.index.text_of(part)
+        if site.index.text_of(whole_axis) == ":" and text not in (":", "..."):
+            moved = sorted([(span_of(part), ":"), (span_of(whole_axis), text)])
+            yield site.spliced(f"`{site.index.text_with(node, moved)}`", *moved)
 
 
 def _others(site: Site, part: ast.expr) -> list[str]:

@@ -38,6 +38,8 @@ class Watch(TorchFunctionMode):  # type: ignore[misc]
         result = func(*args, **(kwargs or {}))
         if name == "randint" and result.numel():
             _draw_the_highest(result, args, kwargs or {})
+        elif name == "split" and len(result) == 1:  # a piece is as large as the axis, or larger
+            self.marks.append("overrun")
         elif isinstance(result, Tensor) and args:
             if name in _RESHAPES and self._scrambles(args[0].shape, result.shape):
                 self.marks.append("scramble")
