@@ -133,6 +133,8 @@ def what_the_variant_changes(case: Case, found: Search) -> Iterator[Mention]:
     elif change.aspect == "value" and value is not None and value.range:
         holds = f"from {value.range.low:.6g} to {value.range.high:.6g}"
         yield Mention(source_of(value), f"makes {case.name(value, 'an input')}, whose values go {holds}")
+    elif change.aspect in ("size", "rank") and value is not None and value.shape is not None:
+        yield Mention(source_of(value), f"makes {case.name(value, 'an input')}, of shape {value.shape}")
     elif entered := entry_of_changed(case, change):
         yield where_it_enters(case, *entered)
 

@@ -59,7 +59,8 @@ def _is_about_its_input(case: Case, fault: Op) -> bool:
     if symptoms.names_dtypes:
         return len(dtypes) > 1 or not any("float" in it for it in dtypes) or dtypes == {"float32"}
     return (
-        symptoms.is_about_range
+        symptoms.names_a_rank
+        or symptoms.is_about_range
         or symptoms.is_about_values
         or symptoms.is_about_devices
         or symptoms.wrong_kind_of_object

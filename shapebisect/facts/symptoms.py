@@ -77,7 +77,7 @@ class Symptoms:
 
     @property
     def names_a_rank(self) -> bool:
-        return self._says(r"\b\dD (input|tensor)")
+        return self._says(r"\b\dD (input|tensor|target)")
 
     @property
     def is_about_dtypes(self) -> bool:
@@ -281,6 +281,22 @@ class Symptoms:
     @property
     def unpacking_failed(self) -> bool:
         return self._says("values to unpack|cannot unpack")
+
+    @property
+    def tensor_taken_for_truth(self) -> bool:
+        return self._says("Boolean value of Tensor with more than one")
+
+    @property
+    def class_given_for_module(self) -> str:
+        return self._quotes(r"torch\.nn\.[\w.]+\.(\w+) is not a Module subclass")
+
+    @property
+    def uncallable_type(self) -> str:
+        return self._quotes(r"'(\w+)' object is not callable")
+
+    @property
+    def class_weights_differ(self) -> bool:
+        return self._says("weight tensor should be defined either for all")
 
     @property
     def mentions_none(self) -> bool:

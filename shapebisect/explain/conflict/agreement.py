@@ -115,7 +115,10 @@ class Agreement:
         gained = 0
         for node, text in cure.change.splices:
             if isinstance(node, ast.AST) and (receiver := self._receiver_of(node)):
-                gained += _likeness(receiver, text) - _likeness(receiver, self.index.text_of(node))
+                was = self.index.text_of(node)
+                # `self.layers = layers` is right as it is, even if `2 * layers` has the same word.
+                spoils = was == receiver and cure.change.adds_a_step and cure.site.number is not None
+                gained += -1 if spoils else _likeness(receiver, text) - _likeness(receiver, was)
             if (
                 isinstance(node, ast.AST) and len(cure.change.splices) == 2 and self._ends_a_tuple(node)
             ):  # by custom, the label comes last
@@ -132,6 +135,11 @@ class Agreement:
             return self._unpacked_into(parent, parent.elts.index(node))  # type: ignore[arg-type]
         if isinstance(parent, ast.Tuple) and isinstance(parent.ctx, ast.Store):
             return self._returned_as(parent, parent.elts.index(node))  # type: ignore[arg-type]
+        statement = self.index.parent.get(parent) if isinstance(parent, ast.Tuple) else None
+        if isinstance(parent, ast.Tuple) and isinstance(statement, ast.Assign):
+            targets = getattr(statement.targets[0], "elts", ())
+            pairs = zip(parent.elts, targets, strict=False)
+            return next((last_name(target) for value, target in pairs if value is node), "")
         if isinstance(parent, ast.keyword):
             return parent.arg or ""
         if isinstance(parent, ast.Assign) and node is parent.value:

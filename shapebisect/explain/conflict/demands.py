@@ -11,7 +11,7 @@ from typing import Literal
 from shapebisect.explain.conflict.replay import Overrides, TensorFact
 from shapebisect.explain.conflict.slice import ITSELF, Slice
 from shapebisect.model.argument import Ref
-from shapebisect.model.value import CONTIGUOUS, Value, is_inexact
+from shapebisect.model.value import CONTIGUOUS, Shape, Value, is_inexact
 
 Aspect = Literal["layout", "range", "dtype", "size"]
 _USUAL_DTYPES = ("float32", "int64", "bool")
@@ -112,6 +112,8 @@ class Conflict:
     is_of_classes: bool = False
     row_size: int | None = None
     """If a reshape fails: how many elements its input has for each row."""
+    shapes: tuple[Shape, ...] = ()
+    """Of the tensors that the failing op is given."""
 
     @cached_property
     def aspect(self) -> Aspect | None:

@@ -111,9 +111,13 @@ def best_cures(search: Search, has_passed_before: bool) -> list[Cure]:
     found: list[Cure] = []
     for is_wide in (False, True):
         found += [
-            it for it in search.cures(is_wide) if not _resizes_what_has_trained(it, search, has_passed_before)
+            it
+            for it in search.cures(is_wide)
+            if ranking.ends_an_overrun(it) or not _resizes_what_has_trained(it, search, has_passed_before)
         ]
-        if has_passed_before and search.conflict.aspect == "size":
+        if has_passed_before or (search.piece.fault is not None and search.piece.fault.step > 1):
+            found = [it for it in found if not ranking.picks_other_data(it)]
+        if has_passed_before and search.conflict.aspect in ("size", None):
             found = [it for it in found if ranking.keeps_what_has_worked(it)]
         elif has_passed_before and search.conflict.aspect == "range":
             found = [it for it in found if not _only_draws_other_indices(it, search)]

@@ -46,6 +46,7 @@ class Ranking:
             lambda cure: not cure.change.is_fitted and self.agreement.names_revived(cure),
             self.agreement.names_matched,
             self.agreement.comments_met,
+            lambda cure: cure.change.is_customary,
             lambda cure: not cure.change.is_bare_number,
             lambda cure: (
                 not cure.change.is_fitted or self._renews_a_flat_size(cure) or self._adds_a_row(cure)
@@ -67,6 +68,7 @@ class Ranking:
             lambda cure: self._distance(cure) > 0,
             self._is_whole_statement,
             _is_a_likely_typo,
+            lambda cure: cure.site.number is not None and cure.site.around.is_axis(cure.site.node),
             self.agreement.meets_its_own_comment,
         )
 
@@ -128,6 +130,27 @@ class Ranking:
         """For a line that has passed before. To ignore a size that has changed brings back the old data."""
         ignores_a_name = self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure)
         return self._spares_earlier_steps(cure) and not ignores_a_name
+
+    def picks_other_data(self, cure: Cure) -> bool:
+        """It changes what a loop goes through, or only how many rows are drawn."""
+        site = cure.site
+        if site.number is None or not cure.change.is_fitted:
+            return False
+        loop = site.index.statement_of(site.node)
+        if isinstance(loop, ast.For) and isinstance(loop.iter, ast.Tuple | ast.List):
+            return True
+        call = site.parent
+        if not isinstance(call, ast.Call) or last_name(call) not in ("rand", "randn"):
+            return False
+        return isinstance(site.node, ast.Constant) and call.args[0] is site.node
+
+    def ends_an_overrun(self, cure: Cure) -> bool:
+        """A slice that asked a table for more rows than it has now gets them."""
+        before = self.baseline.marks
+        return any(
+            "overrun" in before.get(name, ()) and "overrun" not in now
+            for name, now in cure.effect.marks.items()
+        )
 
     def _spares_earlier_steps(self, cure: Cure) -> bool:
         """What has trained with these shapes was probably right."""

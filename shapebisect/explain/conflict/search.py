@@ -66,8 +66,14 @@ class Search:
         items = (it for fact in compared for it in (fact if isinstance(fact, tuple) else (fact,)))
         numbers = {*stated, *(it for it in items if type(it) is int)}
         passed = tuple(probes[at] for at in effects)
+        operands = piece.graph.tensors(piece.fault.inputs) if piece.fault else []
         conflict = Conflict(
-            passed, frozenset(numbers), table_size(piece, passed), takes_classes(piece), row_size(piece)
+            passed,
+            frozenset(numbers),
+            table_size(piece, passed),
+            takes_classes(piece),
+            row_size(piece),
+            tuple(it.shape or () for it in operands),
         )
         reach = max((len(it.runs) for it in effects.values()), default=0)
         return Search(piece, baseline, conflict, trials, reach)

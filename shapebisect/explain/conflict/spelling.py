@@ -62,9 +62,24 @@ class Spelling:
     def as_its_layer(self, op: Op) -> Term | None:
         call = self.layer_call_around(op)
         if call is None:
-            return None
+            return self._as_the_first_of_a_container(op)
         given = joined([self.resolver.constant(it)] for it in cast(tuple[Held, ...], call.args))
         term = composed(UNKNOWN, self.resolver.constant(call.module), "(", *given, ")")
+        return term if term.pieces else None
+
+    def _as_the_first_of_a_container(self, op: Op) -> Term | None:
+        """In `model(x)`, the first layer of a `Sequential` takes the user's `x`, where an edit can act."""
+        resolver, timeline = self.resolver, self.resolver.timeline
+        sites = timeline.sites_of.get(op.id, ())
+        if op.role != "layer" or op.kwargs or len(op.args) != 1 or not sites or timeline.is_written_out(op):
+            return None
+        node, scope, given = sites[0], timeline.scope_at(sites, op.id), known(op.args[0])
+        if not isinstance(node, ast.Call) or len(node.args) != 1 or scope is None:
+            return None
+        if not any(call.args == (given,) for call in timeline.running_calls(sites, op.id)):
+            return None
+        argument = resolver.resolve(node.args[0], scope, given)
+        term = composed(UNKNOWN, resolver.constant(known(op.callee)), "(", argument, ")")
         return term if term.pieces else None
 
     def at_its_expression(self, op: Op, term: Term) -> Term:

@@ -1,10 +1,11 @@
 """Follows each side of a conflict back through the cells, and tells it as a few steps of the user's."""
 
 import ast
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
+from itertools import combinations, groupby
 
 from shapebisect.explain.conflict.demands import Probe
 from shapebisect.explain.conflict.replay import Fact, Other, TensorFact, tensors_in
@@ -73,7 +74,7 @@ class Trails:
         operand = next((it for it in self.operands if maker in self._passed_on(it)), maker)
         sizes = {old for old, _ in probe.resizes}
         if probe.aspect == "size":
-            return self.way_back(operand, lambda fact: _has_size(fact, sizes))
+            return self.way_back(operand, lambda fact: _has_size(fact, sizes) or _merges_to(fact, sizes))
         dtype = self.search.piece.spelling.dtype_of(probe.value)
         if probe.aspect == "dtype":
             return self.way_back(operand, lambda fact: any(it.dtype == dtype for it in tensors_in(fact)))
@@ -209,3 +210,9 @@ def _has_size(fact: Fact, sizes: set[int]) -> bool:
     if isinstance(fact, tuple):
         return any(_has_size(it, sizes) for it in fact)
     return type(fact) is int and fact in sizes
+
+
+def _merges_to(fact: Fact, sizes: set[int]) -> bool:
+    """Whether some neighbouring axes make one of the sizes when they are flattened."""
+    shape = fact.shape if isinstance(fact, TensorFact) else ()
+    return any(math.prod(shape[start:end]) in sizes for start, end in combinations(range(len(shape) + 1), 2))

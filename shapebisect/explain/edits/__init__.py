@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from shapebisect.explain.edits import (
     arguments,
     casts,
+    customs,
     data,
     functions,
     indexing,
@@ -20,6 +21,15 @@ from shapebisect.model.defects import contained
 Family = Callable[[Site], Iterator[Change]]
 
 _OF_SIZES: tuple[Family, ...] = (
+    # These come first, since of two edits with one text only the first is kept.
+    customs.joined_otherwise,
+    customs.batch_axis_kept,
+    customs.spread_over_a_map,
+    customs.expanded_to_the_batch,
+    customs.last_state_taken,
+    customs.classes_of_one_hot_rows,
+    customs.size_made_constant,
+    customs.axes_moved_and_back,
     numbers.other_number,
     data.other_size,
     numbers.other_arithmetic,

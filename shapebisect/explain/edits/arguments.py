@@ -43,6 +43,11 @@ def swapped(site: Site) -> Iterator[Change]:
         items = parent.elts if isinstance(parent, ast.Tuple | ast.List) and site.is_read else []
     if parent is None or site.node not in items or len(items) > MOST_SWAPPED:
         return
+    # To move the failing call, or the item of a loop, only moves the failure.
+    if getattr(site.index.parent.get(parent), "iter", None) is parent:
+        return
+    if isinstance(site.node, ast.Call) and site.node not in site.facts:
+        return
     if last_name(parent) in ("Sequential", "ModuleList") or isinstance(site.facts.get(site.node), Other):
         return
     for other in items:
@@ -56,8 +61,9 @@ def swapped(site: Site) -> Iterator[Change]:
             are_keywords = all(isinstance(site.index.parent[it], ast.keyword) for it in (first, second))
             if are_keywords and isinstance(site.facts.get(site.node), str):  # a keyword says what it takes
                 continue
+            call = parent if isinstance(parent, ast.Call) else site.index.parent[parent]
             are_settings = are_keywords or (
-                _MAKES_DATA.fullmatch(last_name(parent)) is not None and one.isdecimal()
+                _MAKES_DATA.fullmatch(last_name(call)) is not None and one.isdecimal()
             )
             yield Change(f"`{one}` and `{two}` swapped", both, rewrites, is_fitted=are_settings)
 
@@ -69,10 +75,12 @@ def other_keywords(site: Site) -> Iterator[Change]:
     name, given = last_name(call), {it.arg for it in call.keywords}
     for functions, keyword, values in _KEYWORDS:
         if keyword not in given and re.fullmatch(functions, name):
-            for text in (f"{keyword}={value}" for value in values):
-                yield site.spliced(f"`{text}`", _appended(site, call, text))
+            in_sight = site.around.names(call, site.cell.scope)
+            namesakes = [it for it in (keyword, f"self.{keyword}") if it in in_sight]
+            for text in (f"{keyword}={value}" for value in (*namesakes, *values)):
+                yield site.spliced(f"`{text}`", appended(site, call, text))
     if name == "squeeze" and not call.keywords and len(call.args) == site.is_function_call:
-        yield from (site.spliced(f"`squeeze({axis})`", _appended(site, call, axis)) for axis in _AXES)
+        yield from (site.spliced(f"`squeeze({axis})`", appended(site, call, axis)) for axis in _AXES)
     for scale in (it for it in call.keywords if it.arg == "scale_factor" and name == "interpolate"):
         for text in (f"size={it}.shape[2:]" for it in site.around.tensors(call, site.cell.scope)):
             yield site.spliced(f"`{text}`", (span_of(scale), text))
@@ -86,7 +94,7 @@ def _arguments(call: ast.Call) -> list[ast.AST]:
     return sorted([*call.args, *call.keywords], key=span_of)
 
 
-def _appended(site: Site, call: ast.Call, text: str) -> Splice:
+def appended(site: Site, call: ast.Call, text: str) -> Splice:
     given = _arguments(call)
     if not given:
         return span_of(call.func).end.to(span_of(call)), f"({text})"

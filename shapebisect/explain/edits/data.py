@@ -75,7 +75,7 @@ def other_size(site: Site) -> Iterator[Change]:
     for node, number in dict([*_integers(site), *_settings(site)]).items():
         # A window of tokens is one longer than the context.
         axes = [at for at, size in enumerate(shape) if size == number or 1 < number == size - 1]
-        if not axes:
+        if not axes or _is_an_element(site, node):
             continue
         is_named = not isinstance(site.index.parent.get(node), ast.Tuple | ast.Call)
         moved = axes if is_named else axes[-1:]
@@ -83,6 +83,14 @@ def other_size(site: Site) -> Iterator[Change]:
         for new in sorted({*site.conflict.targets(number), *near}):
             resized = tuple(size + new - number if at in moved else size for at, size in enumerate(shape))
             yield _inferred(site, node, str(new), f".new_zeros({resized})")
+
+
+def _is_an_element(site: Site, node: ast.AST) -> bool:
+    """Of an array that is written out. It may equal a size, and is none."""
+    if not isinstance(site.index.parent.get(node), ast.List | ast.Tuple):
+        return False
+    holder = next(it for it in site.index.ancestors(node) if not isinstance(it, ast.List | ast.Tuple))
+    return last_name(holder) in ("array", "asarray", "tensor", "as_tensor")
 
 
 def _settings(site: Site) -> Iterator[tuple[ast.AST, int]]:
@@ -120,7 +128,7 @@ def other_dtype(site: Site) -> Iterator[Change]:
         it for it in _written(site) if _dtype_named(site, it) == site.tensor.dtype and it not in site.facts
     )
     node = next(named, None)
-    if node is None:
+    if node is None or last_name(site.index.parent[site.index.parent[node]]) in ("randint", "integers"):
         return
     for dtype in wanted_dtypes(site):
         if isinstance(node, ast.Attribute):

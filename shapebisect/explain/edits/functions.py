@@ -41,6 +41,9 @@ def sibling_function(site: Site) -> Iterator[Change]:
     others = [it for group in _LOOK_ALIKES if name in group for it in group]
     if re.search(r"\dd$", name):
         others += [f"{name[:-2]}{rank}d" for rank in (1, 2, 3)]
+    is_unpacked = any(isinstance(it, ast.Tuple) for it in getattr(site.parent, "targets", ()))
+    if is_unpacked and name in ("max", "min"):  # their look-alikes give one tensor
+        return
     for other in dict.fromkeys(others):
         if other != name:
             # These take an input of any size, and so show nothing by passing.

@@ -8,7 +8,7 @@ from shapebisect.explain.edits.site import Change, Site
 from shapebisect.facts.source import last_name, span_of
 from shapebisect.model.value import is_inexact
 
-LARGEST_AXIS, LARGEST_FACTOR = 5, 8
+LARGEST_AXIS, LARGEST_FACTOR, MOST_SPECIAL_TOKENS = 5, 8, 4
 _OTHER_OPERATORS: dict[type, tuple[str, ...]] = {
     ast.Add: ("-", "*"),
     ast.Sub: ("+",),
@@ -37,6 +37,8 @@ def other_number(site: Site) -> Iterator[Change]:
             near |= {number - 1, number + 1, number * 2, number // 2, -number}
         for new in sorted({*targets, *near} - {number}):
             is_fitted = max(abs(new), abs(number)) >= LARGEST_AXIS or not _is_geometry(site)
+            if new % 2 == 0 and _is_odd_kernel_without_a_stride(site) and not site.is_wide:
+                continue
             yield site.become(str(new), is_fitted=is_fitted)
             yield from _both_alike(site, new)
     else:
@@ -74,6 +76,16 @@ def _is_geometry(site: Site) -> bool:
     return isinstance(parent, ast.Slice) or (isinstance(parent, ast.Tuple) and site.number in (0, 1, -1))
 
 
+def _is_odd_kernel_without_a_stride(site: Site) -> bool:
+    """An even one has no centre, and is hardly used but to downsample."""
+    call = site.index.parent.get(site.parent) if isinstance(site.parent, ast.keyword) else site.parent
+    if not isinstance(call, ast.Call) or not re.fullmatch(r"Conv\dd", last_name(call)):
+        return False
+    is_kernel = getattr(site.parent, "arg", "") == "kernel_size" or call.args[2:3] == [site.node]
+    strides = [*call.args[3:4], *(it.value for it in call.keywords if it.arg == "stride")]
+    return is_kernel and (site.number or 0) % 2 == 1 and all(site.facts.get(it) == 1 for it in strides)
+
+
 def _is_literal(node: ast.AST | None) -> bool:
     return isinstance(node, ast.Constant) or (isinstance(node, ast.UnaryOp) and _is_literal(node.operand))
 
@@ -95,13 +107,16 @@ def _both_alike(site: Site, new: int) -> Iterator[Change]:
 
 def _scaled(site: Site, number: int, targets: set[int]) -> Iterator[Change]:
     texts = [f"{site.atom} + 1", f"{site.atom} - 1"]
+    if site.conflict.highest_index is not None and number == site.conflict.table_size:
+        missing = site.conflict.highest_index + 1 - number
+        texts += [f"{site.atom} + {missing}"] if 1 < missing <= MOST_SPECIAL_TOKENS else []
     for new in sorted(targets):
         if number > 0 and new % number == 0 and new <= LARGEST_FACTOR * number:
             texts.append(f"{new // number} * {site.atom}")
         elif number % new == 0 and 0 < number <= LARGEST_FACTOR * new:
             texts.append(f"{site.atom} // {number // new}")
     for text, value in site.around.numbers(site.node, site.cell.scope).items():
-        if value > 1 and text.replace(".", "").isidentifier():
+        if value > 1 and text != site.text and text.replace(".", "").isidentifier():
             results = {"*": number * value, "+": number + value, "//": number / value, "-": number - value}
             texts += [f"{site.atom} {sign} {text}" for sign, result in results.items() if result in targets]
     yield from (site.become(text, adds_a_step=True, is_fitted=True) for text in texts)

@@ -60,7 +60,8 @@ def _on_a_line_of_its_own(site: Site, call: ast.Call, method: ast.Attribute, suf
 def on_its_twin_too(site: Site, change: Change) -> Iterator[Change]:
     """A line that was copied for another variable has the same slip: the `v` under a `k`."""
     node, statement = site.node, site.index.statement_of(site.node)
-    if not site.around.is_axis(node) or change.rewrites != change.splices:
+    is_scaled = change.adds_a_step and site.number is not None
+    if not (site.around.is_axis(node) or is_scaled) or change.rewrites != change.splices:
         return
     holder = site.index.parent.get(statement)
     blocks = (getattr(holder, field, []) for field in ("body", "orelse"))

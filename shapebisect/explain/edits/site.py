@@ -30,6 +30,8 @@ class Change:
     """It is a number that was worked out to fit, so that it shows little by getting past the failure."""
     is_bare_number: bool = False
     """It puts a number where the program had a name for one."""
+    is_customary: bool = False
+    """It is the usual cure for just these shapes."""
     is_borrowed: bool = False
     """It repeats what a line beside it does."""
     fills_a_gap: bool = False

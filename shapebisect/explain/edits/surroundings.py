@@ -17,7 +17,8 @@ from shapebisect.model.variables import Object
 
 MOST_NAMES, LONGEST_TEXT = 200, 48
 _TAKES_AXES = re.compile(
-    "size|transpose|permute|(un)?squeeze|flatten|cat|stack|(log_)?softmax|sum|mean|argmax|unbind"
+    "size|transpose|permute|(un)?squeeze|flatten|cat|stack|(log_)?softmax|(cum)?sum|mean|arg(max|min)|unbind"
+    "|gather|index_select|(arg)?sort|std|var|logsumexp"
 )
 
 
@@ -59,7 +60,11 @@ class Surroundings:
             return parent.arg in ("dim", "axis", "start_dim", "end_dim")
         if isinstance(parent, ast.Subscript):
             return parent.slice is node
-        return isinstance(parent, ast.Call) and _TAKES_AXES.fullmatch(last_name(parent)) is not None
+        if not isinstance(parent, ast.Call):
+            return False
+        if last_name(parent) in ("max", "min"):  # and not Python's own
+            return isinstance(parent.func, ast.Attribute)
+        return _TAKES_AXES.fullmatch(last_name(parent)) is not None
 
     def reads(self, text: str, near: ast.AST) -> int:
         """How often a name is read: one of `self` in the class around a node, any other anywhere."""

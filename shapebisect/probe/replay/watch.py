@@ -45,6 +45,8 @@ class Watch(TorchFunctionMode):  # type: ignore[misc]
                 self.marks.append("scramble")
             elif name == "__getitem__" and runs_off_the_end(args[0].shape, args[1]):
                 self.marks.append("overrun")
+            elif name == "gather" and _leaves_rows_out(args[0].shape, result.shape):
+                self.marks.append("overrun")
             elif name.strip("_") in _BROADCASTS:
                 largest = max((it.numel() for it in args if isinstance(it, Tensor)), default=result.numel())
                 if result.numel() > largest:
@@ -66,6 +68,11 @@ def _draw_the_highest(drawn: Tensor, args: Any, kwargs: Any) -> None:
     """Indices that are drawn again must not stay in range by luck."""
     bounds = [it for it in args if isinstance(it, int)]
     drawn.view(-1)[0] = (kwargs["high"] if "high" in kwargs else bounds[-1]) - 1
+
+
+def _leaves_rows_out(table: Sequence[int], gathered: Sequence[int]) -> bool:
+    """`gather` takes an index that is smaller than the table on other axes too."""
+    return sum(was != size for was, size in zip(table, gathered)) > 1
 
 
 def runs_off_the_end(shape: Sequence[int], index: Any) -> bool:
