@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from shapebisect.explain.spots import Code
 from shapebisect.facts.flow import changed_by, opened, writers_after
-from shapebisect.facts.symptoms import Symptoms, Traceback
+from shapebisect.facts.symptoms import Symptoms
+from shapebisect.facts.traceback import Traceback
 from shapebisect.model.capture import Capture, Trace
 from shapebisect.model.failure import Failure, Place
 from shapebisect.model.graph import Graph, Op

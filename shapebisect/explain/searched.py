@@ -40,6 +40,12 @@ def searched(
         findings=tuple(found.findings),
     )
     edit = _workaround(case, found.change) if found.change and blame.party != "user" else None
+    if (
+        found.change
+        and blame.party == "user"
+        and found.change.keyword in dict(case.symptoms.advised_keywords)
+    ):
+        edit = _with_keyword(case, found.change, "as the message advises")
     if edit is not None and str(edit.place) == str(diagnosis.at):
         yield replace(diagnosis, edit=edit)
         return
@@ -52,7 +58,7 @@ def searched(
 def _workaround(case: Case, change: Change) -> Edit | None:
     """The change that makes the repro pass, made to the user's own line."""
     if change.aspect == "keyword":
-        return _with_keyword(case, change)
+        return _with_keyword(case, change, "a workaround")
     entered = entry_of_changed(case, change)
     maker = case.graph.makers.get(entered[1].id) if entered else None
     if change.aspect == "layout":
@@ -69,7 +75,7 @@ def _followed_by(case: Case, maker: Op | None, method: str) -> Edit | None:
     return spot.become(f"{spot.atom}.{method}", f"a workaround: `.{method}`") if spot else None
 
 
-def _with_keyword(case: Case, change: Change) -> Edit | None:
+def _with_keyword(case: Case, change: Change, why: str) -> Edit | None:
     op, changed = case.trace.graph.by_id.get(change.value or 0), change.graph.by_id.get(change.value or 0)
     if op is None or changed is None or op.by_library or not change.keyword:
         return None
@@ -79,4 +85,4 @@ def _with_keyword(case: Case, change: Change) -> Edit | None:
         value = not given if isinstance(given, bool) else None
     if call is None or value is None:
         return None
-    return call.with_keyword(change.keyword, spell(value), f"a workaround: `{change.keyword}={spell(value)}`")
+    return call.with_keyword(change.keyword, spell(value), f"{why}: `{change.keyword}={spell(value)}`")

@@ -25,7 +25,6 @@ _LATE = (
 _AFTER_A_FAILED_KERNEL = (
     r"(BLAS|DNN)_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|NOT_INITIALIZED|MAPPING_ERROR|ALLOC)"
 )
-_TRACERS = {"onnx": "torch.onnx.export", "export": "torch.export", "jit": "torch.jit"}
 
 
 @dataclass(frozen=True)
@@ -292,7 +291,31 @@ class Symptoms:
 
     @property
     def uncallable_type(self) -> str:
-        return self._quotes(r"'(\w+)' object is not callable")
+        return self._quotes(r"'([\w.]+)' object is not callable")
+
+    @property
+    def list_given_for_module(self) -> bool:
+        return self._says(r"\A(list|tuple) is not a Module subclass")
+
+    @property
+    def tensor_taken_for_number(self) -> bool:
+        return self._says("only (one element tensors|integer tensors of a single element) can be converted")
+
+    @property
+    def strides_are_negative(self) -> bool:
+        return self._says("stride in the given numpy array is negative")
+
+    @property
+    def holds_objects(self) -> bool:
+        return self._says(r"can't convert np\.ndarray of type numpy\.object_")
+
+    @property
+    def parts_do_not_add_up(self) -> bool:
+        return self._says("Sum of input lengths does not equal")
+
+    @property
+    def wants_a_multiple(self) -> bool:
+        return self._says("divisible|multiple of")
 
     @property
     def class_weights_differ(self) -> bool:
@@ -409,38 +432,3 @@ class Symptoms:
 
 def _shape(text: str) -> Shape:
     return tuple(int(size) for size in re.findall(r"\d+", text))
-
-
-@dataclass(frozen=True)
-class Traceback:
-    text: str
-
-    @cached_property
-    def _last_frame(self) -> str:
-        return self.text.rpartition('  File "')[2]
-
-    @property
-    def last_package(self) -> str:
-        """The installed package in whose code it was raised, if any."""
-        found = re.match(r'[^"\n]*(?:site|dist)-packages[/\\](\w+)', self._last_frame)
-        return found[1] if found else ""
-
-    @property
-    def last_file(self) -> str:
-        return self._last_frame.partition('"')[0].replace("\\", "/")
-
-    @property
-    def ends_in_a_check(self) -> bool:
-        """Whether it was raised on purpose, and not in the machinery of torch's private packages."""
-        on_purpose = re.match(
-            r".*\n +(raise \w|assert .*[(,]|torch\._check|torch\._assert)", self._last_frame
-        )
-        return on_purpose is not None and not re.search(r"/torch/_(?!functorch/\w+\.py)\w+/", self.last_file)
-
-    @property
-    def tracer(self) -> str:
-        """Which of PyTorch's tracers other than `torch.compile` was at work, if any."""
-        return next((name for folder, name in _TRACERS.items() if self.passes_through(f"torch/{folder}")), "")
-
-    def passes_through(self, folder: str) -> bool:
-        return f"/{folder}/" in self.text.replace("\\", "/")

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from shapebisect.facts.symptoms import Traceback
+from shapebisect.facts.traceback import Traceback
 from shapebisect.model.edit import Edit, Evidence
 from shapebisect.model.failure import Failure, headline
 from shapebisect.model.report import Blame, Line, Report

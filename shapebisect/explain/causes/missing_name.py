@@ -26,6 +26,8 @@ def missing_name(case: Case) -> Iterator[Diagnosis]:
     missing, at = case.capture.missing, case.raised_at
     if missing is None or at is None or case.symptoms.wrong_kind_of_object:
         return
+    if case.symptoms.object_without_attribute == "collections.OrderedDict":  # most likely a state dict
+        return
     why = f"there is no {missing.kind} {missing.wanted!r}"
     if missing.kind == "attribute" and (setter := _setter_from_outside(case, missing.wanted)):
         blame = Blame("unclear", "your code sets the attribute, and this object never got it or has lost it")

@@ -114,6 +114,8 @@ class Conflict:
     """If a reshape fails: how many elements its input has for each row."""
     shapes: tuple[Shape, ...] = ()
     """Of the tensors that the failing op is given."""
+    wants_a_multiple: bool = False
+    """Whether a layer cannot be built, because one of `numbers` does not divide another."""
 
     @cached_property
     def aspect(self) -> Aspect | None:
@@ -142,6 +144,8 @@ class Conflict:
 
     def targets(self, number: int) -> set[int]:
         """What a number would have to be, if one side of the conflict is a multiple of it, or holds it."""
+        if self.wants_a_multiple:
+            return self._dividing(number)
         found = set()
         for old, new in self.pairs:
             if old > 0:
@@ -150,6 +154,13 @@ class Conflict:
         if self.highest_index is not None and number <= self.highest_index:
             found.add(self.highest_index + 1)
         return {int(it) for it in found if it > 0 and it == int(it) and it != number}
+
+    def _dividing(self, number: int) -> set[int]:
+        """The next multiple of each smaller number, and the nearest smaller divisor of each larger one."""
+        found = {math.ceil(number / it) * it for it in self.numbers if 1 < it < number}
+        for whole in (it for it in self.numbers if it > number):
+            found.update([it for it in range(2, number) if whole % it == 0][-1:])
+        return found - {number}
 
     def may_want(self, number: int, instead: int) -> bool:
         if self.highest_index is not None:

@@ -14,6 +14,7 @@ from shapebisect.explain.edits import changes_at
 from shapebisect.explain.edits.site import Change, Site
 from shapebisect.explain.edits.surroundings import Surroundings
 from shapebisect.facts.source import span_of
+from shapebisect.facts.symptoms import Symptoms
 from shapebisect.model.edit import Edit
 from shapebisect.model.failure import Failure, gist
 from shapebisect.reduce.trials import Trials
@@ -52,7 +53,10 @@ class Search:
         """None unless the replay fails as the program did."""
         if FAULT not in piece.cells:
             return None
+        symptoms = Symptoms(failure.message)
         probes = [it for it in probes_of(piece, stated) if it.overrides(piece)]
+        if not symptoms.is_about_dtypes and not piece.is_check:  # a cast may pass by changing the values
+            probes = [it for it in probes if it.aspect != "dtype"]
         baseline, effects = replay(
             piece, [it.overrides(piece) for it in probes], trials, SECONDS_TO_REPLAY, True
         )
@@ -61,7 +65,9 @@ class Search:
         if not piece.is_check and gist(baseline.error[1])[:20] != gist(failure.message)[:20]:
             return None
         compared = (
-            [baseline.facts.get(name) for name in baseline.feeding(FAULT)[:12]] if piece.is_check else []
+            [baseline.facts.get(name) for name in baseline.feeding(FAULT)[:12]]
+            if piece.is_check or symptoms.wants_a_multiple
+            else []
         )
         items = (it for fact in compared for it in (fact if isinstance(fact, tuple) else (fact,)))
         numbers = {*stated, *(it for it in items if type(it) is int)}
@@ -74,6 +80,7 @@ class Search:
             takes_classes(piece),
             row_size(piece),
             tuple(it.shape or () for it in operands),
+            symptoms.wants_a_multiple and not operands,
         )
         reach = max((len(it.runs) for it in effects.values()), default=0)
         return Search(piece, baseline, conflict, trials, reach)

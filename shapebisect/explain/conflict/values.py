@@ -119,7 +119,8 @@ def _step(node: ast.AST, kind: str, resolver: Resolver) -> TrailStep | None:
     index = resolver.index
     if not index.has(node):
         return None
-    fact = "None" if kind == "NoneType" else f"{'an' if kind[0] in 'aeiou' else 'a'} {kind}"
+    article = "an" if kind.startswith(("a", "e", "i", "o", "nd")) else "a"
+    fact = "None" if kind == "NoneType" else f"{article} {kind}"
     if isinstance(node, ast.FunctionDef):
         return TrailStep(f"{node.name}()", fact, index.place_of(node.body[-1]))
     parent = index.parent.get(node)

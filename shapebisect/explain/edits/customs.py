@@ -1,8 +1,8 @@
-"""The usual cures for the commonest conflicts. Each is proposed only where the shapes are just those that it is for."""
+"""The usual cures for the commonest conflicts, each for just the shapes that call for it."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from shapebisect.explain.conflict.replay import tensors_in
@@ -11,7 +11,7 @@ from shapebisect.explain.edits.functions import renamed
 from shapebisect.explain.edits.site import Change, Site
 from shapebisect.facts.source import last_name, span_of
 from shapebisect.model.argument import Ref
-from shapebisect.model.value import is_inexact
+from shapebisect.model.value import Shape, is_inexact
 
 _SIZED_BY_THE_DATA = {
     "one_hot": "num_classes",
@@ -33,9 +33,14 @@ def joined_otherwise(site: Site) -> Iterator[Change]:
     shapes = site.conflict.shapes
     if call.func.attr in ("cat", "concat") and set(shapes) == {()}:
         yield replace(renamed(site, call.func, "stack"), is_customary=True)
-    elif call.func.attr == "stack" and len(shapes) > 2 and len({shape[1:] for shape in shapes}) == 1:
-        if len(set(shapes[:-1])) == 1 and shapes[-1] < shapes[0]:
-            yield replace(renamed(site, call.func, "cat"), is_customary=True)
+    elif call.func.attr == "stack" and _are_batches(shapes):
+        yield replace(renamed(site, call.func, "cat"), is_customary=True)
+
+
+def _are_batches(shapes: Sequence[Shape]) -> bool:
+    if len(shapes) < 3 or len(set(shapes[:-1])) > 1:
+        return False
+    return shapes[-1][1:] == shapes[0][1:] and shapes[-1][:1] < shapes[0][:1]
 
 
 def batch_axis_kept(site: Site) -> Iterator[Change]:
@@ -105,9 +110,10 @@ def last_state_taken(site: Site) -> Iterator[Change]:
 
 def classes_of_one_hot_rows(site: Site) -> Iterator[Change]:
     tensor = site.tensor
-    if site.conflict.is_of_classes and tensor is not None and not is_inexact(tensor.dtype):
-        if len(tensor.shape) == 2 and set(site.conflict.shapes) == {tensor.shape}:
-            yield site.followed_by(".argmax(1)")
+    if not site.conflict.is_of_classes or tensor is None or is_inexact(tensor.dtype):
+        return
+    if len(tensor.shape) == 2 and set(site.conflict.shapes) == {tensor.shape}:
+        yield site.followed_by(".argmax(1)")
 
 
 def size_made_constant(site: Site) -> Iterator[Change]:

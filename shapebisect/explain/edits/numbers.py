@@ -48,6 +48,8 @@ def other_number(site: Site) -> Iterator[Change]:
             site.become(str(new), is_fitted=True, is_bare_number=has_names) for new in sorted(targets)
         )
     for text, value in site.around.numbers(site.node, site.cell.scope).items():
+        if site.conflict.wants_a_multiple and value in site.conflict.numbers:  # any number divides itself
+            continue
         if site.conflict.may_want(number, value) or (site.is_wide and value != number):
             yield site.become(text, is_fitted=is_literal or _is_far_fetched(site, text, value))
 
@@ -107,7 +109,8 @@ def _both_alike(site: Site, new: int) -> Iterator[Change]:
 
 def _scaled(site: Site, number: int, targets: set[int]) -> Iterator[Change]:
     texts = [f"{site.atom} + 1", f"{site.atom} - 1"]
-    if site.conflict.highest_index is not None and number == site.conflict.table_size:
+    is_a_table = number == site.conflict.table_size and not site.conflict.is_of_classes
+    if is_a_table and site.conflict.highest_index is not None:
         missing = site.conflict.highest_index + 1 - number
         texts += [f"{site.atom} + {missing}"] if 1 < missing <= MOST_SPECIAL_TOKENS else []
     for new in sorted(targets):
@@ -164,13 +167,11 @@ def _two_factors(node: ast.expr) -> tuple[ast.expr, ast.expr] | None:
 
 
 def counted_from_zero(site: Site) -> Iterator[Change]:
-    """For classes that are numbered from 1."""
+    """For classes that are numbered from 1, or that fill their table from a higher number on."""
     ranges = [probe.value.range for probe in site.conflict.cures if probe.value.range]
-    if (
-        site.tensor
-        and not is_inexact(site.tensor.dtype)
-        and ranges
-        and ranges[0].low == 1
-        and site.conflict.is_of_classes
-    ):
-        yield site.become(f"{site.atom} - 1", "the classes counted from 0", adds_a_step=True, is_fitted=True)
+    if not ranges or not site.conflict.is_of_classes or site.tensor is None or is_inexact(site.tensor.dtype):
+        return
+    low, high = int(ranges[0].low), int(ranges[0].high)
+    if low == 1 or (low > 1 and high - low + 1 == site.conflict.table_size):
+        text = f"{site.atom} - {low}"
+        yield site.become(text, "the classes counted from 0", adds_a_step=True, is_fitted=low == 1)

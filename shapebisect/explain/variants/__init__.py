@@ -35,12 +35,12 @@ _AIMED: tuple[Family, ...] = (
     autograd.graph_kept,
     autograd.as_asked,
     autograd.out_of_place,
+    settings.advised_keyword,
     tensors.other_values,
     partial(tensors.any_values, odd_only=True),
     tensors.plain_tensors,
     settings.separate_arguments,
     settings.number_as_tensor,
-    settings.advised_keyword,
 )
 """Each of these undoes something that the reduction could not remove, or that the message speaks of."""
 _SIZES: tuple[Family, ...] = (sizes.equal_sizes, sizes.other_sizes, sizes.other_ranks)

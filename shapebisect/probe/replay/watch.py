@@ -43,9 +43,9 @@ class Watch(TorchFunctionMode):  # type: ignore[misc]
         elif isinstance(result, Tensor) and args:
             if name in _RESHAPES and self._scrambles(args[0].shape, result.shape):
                 self.marks.append("scramble")
-            elif name == "__getitem__" and runs_off_the_end(args[0].shape, args[1]):
-                self.marks.append("overrun")
-            elif name == "gather" and _leaves_rows_out(args[0].shape, result.shape):
+            elif (name == "__getitem__" and runs_off_the_end(args[0].shape, args[1])) or (
+                name == "gather" and _leaves_rows_out(args[0].shape, result.shape)
+            ):
                 self.marks.append("overrun")
             elif name.strip("_") in _BROADCASTS:
                 largest = max((it.numel() for it in args if isinstance(it, Tensor)), default=result.numel())
