@@ -1,4 +1,4 @@
-"""Mistakes that people often ask about. Other edits get past each of them too, and the usual one must lead."""
+"""Mistakes that people often ask about. Other edits get past each too, and the usual one must lead."""
 
 import pytest
 
@@ -30,7 +30,8 @@ CASES = {
     ),
     "both states of a bidirectional LSTM": (
         """
-        layers, memory = 3, nn.LSTM(4, 7, 3, bidirectional=True)
+        layers = 3
+        memory = nn.LSTM(4, 7, layers, bidirectional=True)
         hidden = torch.zeros(layers, 5, 7)
         cell = torch.zeros(layers, 5, 7)
         head = nn.Linear(14, 2)
@@ -182,6 +183,71 @@ CASES = {
             head(x)
         """,
         "for _, (x, y) in",
+    ),
+    "a list where a tensor is averaged": (
+        "votes = [torch.ones(5, 3)] * 2\ntorch.mean(votes, dim=0)",
+        "stack(votes)",
+    ),
+    "a decoder's rows that are no maps": (
+        """
+        grow, draw = nn.Linear(5, 16 * 4 * 4), nn.ConvTranspose2d(16, 8, 4, 2, 1)
+        draw(grow(torch.ones(6, 5)))
+        """,
+        ".view(-1, 16, 4, 4)",
+    ),
+    "a causal mask for the longest context": (
+        """
+        class Head(nn.Module):
+            def __init__(self, block_size):
+                super().__init__()
+                self.register_buffer("allowed", torch.ones(block_size, block_size).tril())
+            def forward(self, x):
+                rows, length, _ = x.shape
+                return (x @ x.mT).masked_fill(self.allowed == 0, -1e9) @ x
+        head = Head(8)
+        head(torch.ones(2, 3, 10))
+        """,
+        "self.allowed[:length, :length]",
+    ),
+    "generation past the last position": (
+        """
+        BLOCK_SIZE = 4
+        positions = nn.Embedding(BLOCK_SIZE, 9)
+        def scores(ids):
+            return positions(torch.arange(ids.size(1))).expand(len(ids), -1, -1)
+        text = torch.zeros(1, 1).long()
+        for _ in range(7):
+            following = scores(text)[:, -1:].argmax(-1)
+            text = torch.cat([text, following], dim=1)
+        """,
+        "scores(text[:, -BLOCK_SIZE:])",
+    ),
+    "scores that are shifted, and labels that are not": (
+        """
+        ids = torch.arange(30).view(3, 10)
+        scores = nn.Embedding(40, 40)(ids)
+        ahead = scores[:, :-1]
+        F.cross_entropy(ahead.reshape(-1, 40), ids.reshape(-1))
+        """,
+        "ids[:, 1:]",
+    ),
+    "a mean by a count that lost its axis": (
+        """
+        states, mask = torch.ones(3, 9, 12), torch.ones(3, 9)
+        counts = mask.sum(1)
+        states.mul(mask[..., None]).sum(1) / counts
+        """,
+        "keepdim=True",
+    ),
+    "a skip connection that the next layer is too narrow for": (
+        """
+        mix = nn.Conv2d(8, 2, 3, padding=1)
+        def decode(grown, skip):
+            return mix(torch.cat([grown, skip], 1))
+        maps, labels = torch.ones(3, 8, 6, 6), torch.zeros(3, 6, 6).long()
+        F.cross_entropy(decode(maps, maps * 2), labels).backward()
+        """,
+        "nn.Conv2d(16, 2, 3",
     ),
     "layers in a list": ("nn.Sequential([nn.Linear(4, 8), nn.Tanh()])", "nn.Sequential(*["),
     "a reversed array": (

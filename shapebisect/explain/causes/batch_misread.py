@@ -5,6 +5,7 @@ from shapebisect.explain.case import Case
 from shapebisect.explain.conflict.accounts import conflict_in
 from shapebisect.explain.diagnosis import Diagnosis, cause
 from shapebisect.explain.spots import Spot
+from shapebisect.model.argument import Ref
 from shapebisect.model.report import Blame
 from shapebisect.model.variables import Held
 
@@ -50,6 +51,7 @@ def _without_enumerate(loop: Spot[ast.For]) -> Iterator[Diagnosis]:
 
 def _misread(case: Case, loop: Spot[ast.For], name: Spot[ast.Name], value: Held) -> Iterator[Diagnosis]:
     target, source = loop.part(loop.node.target), loop.part(loop.node.iter)
+    item = next((it.batch.item for it in case.graph.values.values() if it.batch and it.batch.item), None)
     is_unpacked = name.node is not target.node
     if isinstance(value, int) and source.callee == "enumerate" and is_unpacked:
         edit = target.become(f"_, ({target.text})", "the count is set aside")
@@ -60,7 +62,9 @@ def _misread(case: Case, loop: Spot[ast.For], name: Spot[ast.Name], value: Held)
     elif isinstance(value, list) and len(value) == 1 and not is_unpacked:
         edit = target.become(f"({name.text},)", "the one tensor is taken out of its list")
         yield Diagnosis(loop.place, f"`{name.text}` is a list that holds one tensor", _BLAME, edit=edit)
+    elif isinstance(value, list) and is_unpacked and all(isinstance(it, Ref) for it in value) and item:
+        says = f"a Python list in an item makes `{name.text}` a list of tensors. Suggestion: `torch.tensor`"
+        yield Diagnosis(item, says, Blame("user", "a list does not collate to one tensor"))
     elif isinstance(value, tuple | list) and value and all(isinstance(it, str) for it in value):
-        items = (it.batch.item for it in case.graph.values.values() if it.batch and it.batch.item)
         says = f"`{name.text}` holds strings, such as {value[0]!r}. Suggestion: give the class's number"
-        yield Diagnosis(next(items, loop.place), says, Blame("user", "strings do not collate to a tensor"))
+        yield Diagnosis(item or loop.place, says, Blame("user", "strings do not collate to a tensor"))

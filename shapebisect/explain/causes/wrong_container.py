@@ -41,14 +41,18 @@ def _mended(case: Case, call: Spot[ast.Call], given: Spot[ast.expr]) -> tuple[st
         splices = [(it, f"torch.as_tensor({call.part(it).text})") for it in call.node.args]
         edit = call.index.edit(call.place.source_key, splices, "the arrays become tensors")
         return "takes tensors, and is given a NumPy array, whose `size` is a number", edit
+    can_stack = call.text.startswith("torch.") and len({it.shape for it in case.operands}) == 1
+    if call.callee in ("mean", "sum", "std", "max", "min") and symptoms.names_type("list") and can_stack:
+        stacked = given.become(f"torch.stack({given.text})", "the tensors are stacked")
+        return "is given a list of tensors, and takes one tensor", stacked
     if call.callee not in _FROM_DATA:
         return None
     if symptoms.tensor_taken_for_number and len(case.operands) > 1:
-        can_stack = (
-            is_alone and call.text.startswith("torch.") and len({it.shape for it in case.operands}) == 1
-        )
         stacked = call.become(f"torch.stack({given.text})", "the tensors are stacked")
-        return "is given a list of tensors, and takes only numbers", stacked if can_stack else None
+        return (
+            "is given a list of tensors, and takes only numbers",
+            stacked if can_stack and is_alone else None,
+        )
     if symptoms.strides_are_negative:
         says = "is given an array that was reversed, as by `[::-1]` or `flip`, which no tensor can share"
         return says, given.become(f"{given.atom}.copy()", "the array is copied")

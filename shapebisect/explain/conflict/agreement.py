@@ -107,8 +107,10 @@ class Agreement:
 
     @cached_property
     def _set_names(self) -> set[str]:
-        nodes = (node for key in list(self.index.sources) for node in ast.walk(self.index.tree(key)))
-        return {last_name(it) for it in nodes if isinstance(getattr(it, "ctx", None), ast.Store)}
+        nodes = [node for key in list(self.index.sources) for node in ast.walk(self.index.tree(key))]
+        calls = (it for it in nodes if isinstance(it, ast.Call) and last_name(it) == "register_buffer")
+        buffers = {str(it.value) for call in calls for it in call.args[:1] if isinstance(it, ast.Constant)}
+        return buffers | {last_name(it) for it in nodes if isinstance(getattr(it, "ctx", None), ast.Store)}
 
     def names_matched(self, cure: Cure) -> int:
         """How many more values go to a parameter, keyword or attribute that is called as they are."""

@@ -81,6 +81,13 @@ def row_size(piece: Slice) -> int | None:
     return next((math.prod(it.shape[1:]) for it in piece.graph.tensors(piece.fault.inputs) if it.shape), None)
 
 
+def channels_taken(piece: Slice) -> int | None:
+    build = piece.graph.build_of(piece.fault) if piece.fault else None
+    if build is None or not re.fullmatch(r"(Conv|ConvTranspose|BatchNorm)2d", piece.graph.short_title(build)):
+        return None
+    return next((it for it in build.nodes if type(it) is int), None)
+
+
 def takes_classes(piece: Slice) -> bool:
     return (
         piece.fault is not None and re.search("(?i)entropy|nll", piece.graph.title(piece.fault)) is not None
@@ -114,6 +121,8 @@ class Conflict:
     """If a reshape fails: how many elements its input has for each row."""
     shapes: tuple[Shape, ...] = ()
     """Of the tensors that the failing op is given."""
+    channels: int | None = None
+    """If a layer for images fails: how many channels it takes."""
     wants_a_multiple: bool = False
     """Whether a layer cannot be built, because one of `numbers` does not divide another."""
 

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from shapebisect.explain.conflict.demands import Conflict, probes_of, row_size, table_size, takes_classes
+from shapebisect.explain.conflict.demands import (
+    Conflict,
+    channels_taken,
+    probes_of,
+    row_size,
+    table_size,
+    takes_classes,
+)
 from shapebisect.explain.conflict.overrides import Translator
 from shapebisect.explain.conflict.replay import Baseline, Effect, Fact, Overrides, replay
 from shapebisect.explain.conflict.slice import FAULT, Cell, Slice
@@ -80,6 +87,7 @@ class Search:
             takes_classes(piece),
             row_size(piece),
             tuple(it.shape or () for it in operands),
+            channels_taken(piece),
             symptoms.wants_a_multiple and not operands,
         )
         reach = max((len(it.runs) for it in effects.values()), default=0)

@@ -78,7 +78,9 @@ def other_keywords(site: Site) -> Iterator[Change]:
             in_sight = site.around.names(call, site.cell.scope)
             namesakes = [it for it in (keyword, f"self.{keyword}") if it in in_sight]
             for text in (f"{keyword}={value}" for value in (*namesakes, *values)):
-                yield site.spliced(f"`{text}`", appended(site, call, text))
+                change = site.spliced(f"`{text}`", appended(site, call, text))
+                is_an_operand = site.tensor is not None and site.tensor.shape in site.conflict.shapes
+                yield replace(change, is_customary=keyword == "keepdim" and is_an_operand)
     if name == "squeeze" and not call.keywords and len(call.args) == site.is_function_call:
         yield from (site.spliced(f"`squeeze({axis})`", appended(site, call, axis)) for axis in _AXES)
     for scale in (it for it in call.keywords if it.arg == "scale_factor" and name == "interpolate"):

@@ -1,6 +1,7 @@
 """The usual cures for the commonest conflicts, each for just the shapes that call for it."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -106,6 +107,28 @@ def last_state_taken(site: Site) -> Iterator[Change]:
     if by_steps or not build.keyword("bidirectional"):
         index = "[:, -1]" if by_steps and build.keyword("batch_first") else "[-1]"
         yield site.become(subject.id + index, f"`{subject.id}{index}`", adds_a_step=True, is_customary=True)
+
+
+def unflattened_to_a_map(site: Site) -> Iterator[Change]:
+    """A decoder's first convolution takes the rows of a `Linear`, or of noise, as square maps."""
+    tensor, channels = site.tensor, site.conflict.channels
+    if tensor is None or not channels or site.conflict.shapes != (tensor.shape,) or len(tensor.shape) != 2:
+        return
+    side = math.isqrt(tensor.shape[1] // channels)
+    if channels * side * side == tensor.shape[1]:
+        suffix = "[:, :, None, None]" if side == 1 else f".view(-1, {channels}, {side}, {side})"
+        yield replace(site.followed_by(suffix), is_customary=True)
+
+
+def summed_over_the_actions(site: Site) -> Iterator[Change]:
+    """A `Normal` gives a log-probability for each number of a sample."""
+    tensor = site.tensor
+    if (
+        last_name(site.node) == "log_prob"
+        and tensor is not None
+        and tensor.shape[:-1] in site.conflict.shapes
+    ):
+        yield replace(site.followed_by(".sum(-1)"), is_customary=True)
 
 
 def classes_of_one_hot_rows(site: Site) -> Iterator[Change]:

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -25,7 +26,11 @@ def other_index(site: Site) -> Iterator[Change]:
             splices.append((without(part, parts), ""))
         splices += [(span_of(part), text) for text in _others(site, part)]
     splices += [(span_of(last).end, ", None") for last in parts[-1:]]
-    for splice in (it for it in splices if it != (span_of(node.slice), ":")):  # `x[:]` says nothing
+    for splice in splices:
+        if re.search(
+            r"\[(:|\.\.\.|, ?)+\]$", site.index.text_with(node, [splice])
+        ):  # it would take everything
+            continue
         change = site.spliced(f"`{site.index.text_with(node, [splice])}`", splice)
         # One row of a batch fits nearly anything.
         takes_one_row = splice[0] == span_of(parts[0]) and splice[1] in ("0", "-1")

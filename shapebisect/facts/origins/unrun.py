@@ -103,7 +103,7 @@ def _run(resolver: "Resolver", statements: Sequence[ast.stmt], scope: Scope) -> 
             case ast.Assert():
                 resolver.define(composed(UNKNOWN, "holds(", resolver.follow(statement.test, scope), ")"))
             case ast.Expr(value=ast.Call() as call):
-                for part in (call, *call.args) if last_name(call) == "print" else (call,):
+                for part in _computed_in(call):
                     resolver.define(resolver.follow(part, scope))
                 _pass_over(statement, scope)
             case ast.With():
@@ -112,6 +112,13 @@ def _run(resolver: "Resolver", statements: Sequence[ast.stmt], scope: Scope) -> 
                 _loop(resolver, statement, items, scope)
             case _:
                 _pass_over(statement, scope)
+
+
+def _computed_in(call: ast.Call) -> list[ast.expr]:
+    """A replay neither prints nor runs a backward, but does compute what they are given."""
+    if last_name(call) == "backward" and isinstance(call.func, ast.Attribute):
+        return [call.func.value]
+    return [call, *call.args] if last_name(call) == "print" else [call]
 
 
 def _kept(resolver: "Resolver", term: Term) -> Term:
