@@ -43,6 +43,10 @@ def span_of(node: Any) -> Span:
     return Span(node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
 
 
+def is_misspelled_constructor(name: str) -> bool:
+    return name != "__init__" and name.startswith("_") and name.strip("_").lower() in ("init", "int", "innit")
+
+
 def last_name(node: ast.AST) -> str:
     """`view` for `x.view`, `x.view(2)` and `view`."""
     if isinstance(node, ast.Call):

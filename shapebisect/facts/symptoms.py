@@ -102,7 +102,7 @@ class Symptoms:
 
     @property
     def is_about_arguments(self) -> bool:
-        return self._says(r"argument|must be Tensor|[Ee]xpected .* (but|to be)")
+        return self._says(r"argument|format string|must be Tensor|[Ee]xpected .* (but|to be)")
 
     @property
     def view_failed(self) -> bool:
@@ -312,6 +312,18 @@ class Symptoms:
     @property
     def parts_do_not_add_up(self) -> bool:
         return self._says("Sum of input lengths does not equal")
+
+    @property
+    def has_no_samples(self) -> bool:
+        return self._says("num_samples should be a positive integer value, but got num_samples=0")
+
+    @property
+    def names_a_model_output(self) -> bool:
+        return self._says(r"\b[A-Z]\w+Output\w*\b")
+
+    @property
+    def path_given_for_state(self) -> bool:
+        return self._says(r"Expected state_dict to be dict-like, got <class '(str|pathlib\.)")
 
     @property
     def wants_a_multiple(self) -> bool:

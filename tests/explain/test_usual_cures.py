@@ -1,5 +1,7 @@
 """Mistakes that people often ask about. Other edits get past each too, and the usual one must lead."""
 
+import textwrap
+
 import pytest
 
 CASES = {
@@ -249,6 +251,30 @@ CASES = {
         """,
         "nn.Conv2d(16, 2, 3",
     ),
+    "the log-probabilities of earlier episodes": (
+        """
+        policy = nn.Linear(3, 2)
+        kept = []
+        for episode in range(2):
+            for _ in range(2):
+                kept.append(policy(torch.ones(3)).log_softmax(0)[0])
+            torch.stack(kept).sum().backward()
+        """,
+        "kept.clear()",
+    ),
+    "a misspelled constructor": (
+        """
+        class Net(nn.Module):
+            def __int__(self):
+                super().__init__()
+                self.head = nn.Linear(4, 4)
+            def forward(self, x):
+                return self.head(x)
+        Net()(torch.ones(4))
+        """,
+        "def __init__(self):",
+    ),
+    "a path for a state dict": ('nn.Linear(3, 2).load_state_dict("best.pt")', 'torch.load("best.pt")'),
     "layers in a list": ("nn.Sequential([nn.Linear(4, 8), nn.Tanh()])", "nn.Sequential(*["),
     "a reversed array": (
         """
@@ -267,3 +293,29 @@ def test_the_usual_cure_leads(lab, name):
     report = lab.reduce(program)
     assert report.blame.party == "user"
     assert cure in report.lines[0].edit.after
+
+
+BERT = """
+    from transformers import BertConfig, BertForMaskedLM, BertModel
+    config = BertConfig(hidden_size=12, num_hidden_layers=0, vocab_size=9)
+    bert, ids = BertModel(config), torch.ones(4, 7).long()
+"""
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        ("_, pooled = bert(ids)\nF.relu(pooled)", "return_dict=False"),
+        ('bert({"input_ids": ids})', "bert(**{"),
+        ("bert(ids[:, None])", ".squeeze(0)"),
+        ("outputs = BertForMaskedLM(config)(ids)\noutputs.loss.backward()", "`labels=`"),
+        (
+            "states = bert(ids).last_hidden_state\nF.cross_entropy(states, ids[:, 0])",
+            "last_hidden_state[:, 0]",
+        ),
+    ],
+)
+def test_the_usual_cure_leads_with_transformers(lab, mistake, advice):
+    first = lab.reduce(textwrap.dedent(BERT) + mistake).lines[0]
+    assert advice in first.why + (first.edit.after if first.edit else "")

@@ -59,6 +59,7 @@ def _lines(case: Case, crossed: flow.Crossing) -> Iterator[tuple[Mention, Edit |
             says = f"the first use of {name}, through which its graph is freed. {advice}"
             yield Mention(edit.place if edit else op.place, says), edit
     if carried:
+        yield from _list_never_emptied(case, crossed)
         made = f"{name} is made in step {maker.step:,} and used again in step {crossed.user.step:,}"
     else:
         made = f"{name} is made once, and goes into two backward passes"
@@ -70,6 +71,26 @@ def _lines(case: Case, crossed: flow.Crossing) -> Iterator[tuple[Mention, Edit |
     yield Mention(maker.place, f"{made}; {freed}"), None
     for caller in crossed.user.stack[1:2]:
         yield Mention(caller, f"passes {name} on"), None
+
+
+def _list_never_emptied(case: Case, crossed: flow.Crossing) -> Iterator[tuple[Mention, Edit | None]]:
+    """As when an episode's log-probabilities are gathered beside those of the episodes before."""
+    joins, backward = case.code.call(crossed.user.place), case.code.statement(crossed.backward.place)
+    if joins is None or backward is None or joins.callee not in ("stack", "cat") or not joins.node.args:
+        return
+    name = joins.part(joins.node.args[0]).text
+    appends = [it for it in case.code.calls("append") if it.receiver and it.receiver.text == name]
+    loop = next(backward.around(ast.For), None) or next(backward.around(ast.While), None)
+    setters = [it for it in case.code.find(ast.Assign, name) if it.part(it.node.targets[0]).text == name]
+    if not appends or not setters or (loop is not None and setters[0].node in ast.walk(loop.node)):
+        return
+    edit = None
+    if joins.scope == backward.scope:
+        edit = backward.become_lines([backward.text, f"{name}.clear()"], "each step has its own tensors")
+    says = (
+        f"`{name}` is made once and never emptied, so it still holds tensors whose graph a backward has freed"
+    )
+    yield Mention(setters[0].place, says), edit
 
 
 def _result_kept(case: Case, detach: Op) -> Edit | None:

@@ -6,6 +6,7 @@ from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.explain.spots import Spot
 from shapebisect.explain.variants import passing
+from shapebisect.facts.source import is_misspelled_constructor
 from shapebisect.model.edit import Edit
 from shapebisect.model.report import Blame
 
@@ -32,6 +33,13 @@ def missing_name(case: Case) -> Iterator[Diagnosis]:
     if missing.kind == "attribute" and (setter := _setter_from_outside(case, missing.wanted)):
         blame = Blame("unclear", "your code sets the attribute, and this object never got it or has lost it")
         yield Diagnosis(at, why, blame, also=(Mention(setter.place, "sets it, on this or another object"),))
+        return
+    if missing.kind == "attribute" and (setter := _setter_that_never_ran(case, missing.wanted)):
+        if is_misspelled_constructor(getattr(setter.scope.node, "name", "")):
+            return
+        blame = Blame("user", "your code reads an attribute that it has not set")
+        says = f"sets `{missing.wanted}`, and had not run for this object when {at} read it"
+        yield Diagnosis(at, why, blame, also=(Mention(setter.place, says),))
         return
     if missing.nearest:
         why += f"; the nearest that exists is {missing.nearest!r}"
@@ -66,6 +74,20 @@ def _setter_from_outside(case: Case, name: str) -> Spot[ast.Attribute] | None:
     """A tag such as `weight.decays = False`. Its name is then no misspelling."""
     stores = (it for it in case.code.find(ast.Attribute, name) if isinstance(it.node.ctx, ast.Store))
     return next((it for it in stores if it.node.attr == name and not it.text.startswith("self.")), None)
+
+
+def _setter_that_never_ran(case: Case, name: str) -> Spot[ast.Attribute] | None:
+    """In the object's own class: under an `if`, further down, or in a method that was not called."""
+    kinds = case.code.find(ast.ClassDef, name)
+    stores = [
+        it
+        for kind in kinds
+        if kind.node.name == case.symptoms.object_without_attribute
+        for it in kind.find(ast.Attribute)
+    ]
+    return next(
+        (it for it in stores if it.text == f"self.{name}" and isinstance(it.node.ctx, ast.Store)), None
+    )
 
 
 def _spells(spot: Spot[ast.expr], name: str) -> bool:

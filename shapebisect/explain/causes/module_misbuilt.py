@@ -5,13 +5,13 @@ from difflib import get_close_matches
 from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, cause
 from shapebisect.explain.spots import Spot
-from shapebisect.facts.source import span_of
+from shapebisect.facts.source import is_misspelled_constructor, span_of
 from shapebisect.model.report import Blame
 
 
 @cause("module-misbuilt")
 def module_misbuilt(case: Case) -> Iterator[Diagnosis]:
-    """A subclass of `nn.Module` does not call `super().__init__()`, or has no `forward`.
+    """A subclass of `nn.Module` does not call `super().__init__()`, or has no `__init__` or `forward`.
 
     Example:
         class Net(nn.Module):
@@ -32,6 +32,26 @@ def module_misbuilt(case: Case) -> Iterator[Diagnosis]:
     if name := case.symptoms.class_without_forward:
         for kind in (it for it in case.code.find(ast.ClassDef, name) if it.node.name == name):
             yield _without_forward(kind)
+    yield from _misspelled_constructor(case)
+
+
+def _misspelled_constructor(case: Case) -> Iterator[Diagnosis]:
+    """A method such as `__int__` or `_init_` is never run, so the module has no layers."""
+    symptoms = case.symptoms
+    for kind in case.code.find(ast.ClassDef, "Module"):
+        methods = {it.node.name: it for it in kind.find(ast.FunctionDef)}
+        is_meant = symptoms.has_no_parameters or kind.node.name in symptoms.headline
+        if "__init__" in methods or not is_meant:
+            continue
+        for name in filter(is_misspelled_constructor, methods):
+            yield _respelled(methods[name], "__init__", Blame("user", "your module has no `__init__`"))
+
+
+def _respelled(method: Spot[ast.FunctionDef], right: str, blame: Blame) -> Diagnosis:
+    name, start = method.node.name, span_of(method.node).start
+    header = start._replace(end_column=start.column + len(f"def {name}"))
+    edit = method.index.edit(method.place.source_key, [(header, f"def {right}")], "the method is run")
+    return Diagnosis(method.place, f"the method is spelled `{name}`, and must be `{right}`", blame, edit=edit)
 
 
 def _without_forward(kind: Spot[ast.ClassDef]) -> Diagnosis:
@@ -41,13 +61,5 @@ def _without_forward(kind: Spot[ast.ClassDef]) -> Diagnosis:
         says = "`forward` is indented too far, and so is no method of the class"
         return Diagnosis(methods["forward"].place, says, blame)
     for name in get_close_matches("forward", methods, 1):
-        method = methods[name]
-        start = span_of(method.node).start
-        header = start._replace(end_column=start.column + len(f"def {name}"))
-        edit = method.index.edit(
-            method.place.source_key, [(header, "def forward")], "a call runs this method"
-        )
-        return Diagnosis(
-            method.place, f"the method is spelled `{name}`, and must be `forward`", blame, edit=edit
-        )
+        return _respelled(methods[name], "forward", blame)
     return Diagnosis(kind.place, f"`{kind.node.name}` defines no `forward`", blame)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from shapebisect.explain.case import Case
 from shapebisect.explain.diagnosis import Diagnosis, cause
+from shapebisect.explain.spots import Spot
 from shapebisect.facts.symptoms import ShapeClash
 from shapebisect.model.report import Blame
 
@@ -73,7 +74,13 @@ def _constructors(case: Case, clashes: list[ShapeClash]) -> Iterator[Diagnosis]:
             says = f"builds the model with {built:,}, where the one that was saved had {sizes[built]:,}"
             edit = number.become(str(sizes[built]), "the model has the size of the one that was saved")
             yield Diagnosis(number.place, says, _BLAME, edit=edit)
-        if not numbers and len(calls) == 1:
+        if not numbers and (len(calls) == 1 or _makes_what_loads(case, call)):
             yield Diagnosis(
                 call.place, f"builds a `{call.callee}`, the class that the state dict does not fit", _BLAME
             )
+
+
+def _makes_what_loads(case: Case, call: Spot[ast.Call]) -> bool:
+    loads = case.code.call(case.raised_at)
+    names = [call.part(it).text for it in getattr(call.statement.node, "targets", ())]
+    return loads is not None and loads.receiver is not None and loads.receiver.text in names

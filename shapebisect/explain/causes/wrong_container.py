@@ -12,7 +12,7 @@ _FROM_DATA = ("tensor", "as_tensor", "from_numpy", "Tensor", "FloatTensor", "Lon
 
 @cause("wrong-container")
 def wrong_container(case: Case) -> Iterator[Diagnosis]:
-    """A tensor, a dataset or a `Sequential` is made from a list or an array that it cannot take as it is.
+    """A call is given the right data in the wrong form: a list, an array, a dict or a path.
 
     Example:
         rows = [torch.randn(4) for _ in range(3)]
@@ -41,6 +41,13 @@ def _mended(case: Case, call: Spot[ast.Call], given: Spot[ast.expr]) -> tuple[st
         splices = [(it, f"torch.as_tensor({call.part(it).text})") for it in call.node.args]
         edit = call.index.edit(call.place.source_key, splices, "the arrays become tensors")
         return "takes tensors, and is given a NumPy array, whose `size` is a number", edit
+    if call.callee == "load_state_dict" and symptoms.path_given_for_state:
+        return "is given a path, and takes what the file holds", given.become(
+            f"torch.load({given.text})", "it is read"
+        )
+    if is_alone and _gives_a_model_its_inputs_as_one(case):
+        says = "gives the model all its inputs as `input_ids`"
+        return says, given.become(f"**{given.atom}", "each goes to the keyword of its name")
     can_stack = call.text.startswith("torch.") and len({it.shape for it in case.operands}) == 1
     if call.callee in ("mean", "sum", "std", "max", "min") and symptoms.names_type("list") and can_stack:
         stacked = given.become(f"torch.stack({given.text})", "the tensors are stacked")
@@ -60,3 +67,19 @@ def _mended(case: Case, call: Spot[ast.Call], given: Spot[ast.expr]) -> tuple[st
         says = "is given an array of objects, as a table gives whose columns are of mixed types or hold text"
         return says, given.become(f'{given.atom}.astype("float32")', "every column is read as a number")
     return None
+
+
+def _gives_a_model_its_inputs_as_one(case: Case) -> bool:
+    running = [
+        call
+        for call in case.trace.variables.calls
+        if not call.end and call.stack[:1] == case.failure.stack[:1]
+    ]
+    given = running[0].args if running else None
+    is_a_dict = (
+        isinstance(given, tuple)
+        and len(given) == 1
+        and isinstance(given[0], dict)
+        and "input_ids" in given[0]
+    )
+    return is_a_dict and case.traceback.passes_through("transformers")

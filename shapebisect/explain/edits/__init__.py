@@ -29,6 +29,7 @@ _OF_SIZES: tuple[Family, ...] = (
     customs.expanded_to_the_batch,
     customs.last_state_taken,
     customs.classes_of_one_hot_rows,
+    customs.first_token_taken,
     customs.unflattened_to_a_map,
     cropping.table_cut_to_the_sequence,
     cropping.context_cropped,

@@ -109,6 +109,12 @@ def last_state_taken(site: Site) -> Iterator[Change]:
         yield site.become(subject.id + index, f"`{subject.id}{index}`", adds_a_step=True, is_customary=True)
 
 
+def first_token_taken(site: Site) -> Iterator[Change]:
+    """A BERT gives a state for each token, and a classifier wants that of the first."""
+    if last_name(site.node) == "last_hidden_state" and site.tensor is not None:
+        yield replace(site.followed_by("[:, 0]"), is_customary=True)
+
+
 def unflattened_to_a_map(site: Site) -> Iterator[Change]:
     """A decoder's first convolution takes the rows of a `Linear`, or of noise, as square maps."""
     tensor, channels = site.tensor, site.conflict.channels

@@ -23,7 +23,10 @@ def axes_moved(site: Site) -> Iterator[Change]:
     if tensor is None or len(tensor.shape) > HIGHEST_RANK:
         return
     shape, rank = tensor.shape, len(tensor.shape)
+    are_scores = site.conflict.is_of_classes and site.conflict.shapes[:1] == (shape,)
     suffixes = [*_orders(shape, site.is_wide), *_merges(rank)]
+    if are_scores and sum(size > 1 for size in shape[1:]) > 1:  # it would make more classes
+        suffixes = [it for it in suffixes if it != ".flatten(1)"]
     suffixes += [f".squeeze({axis})" for axis in range(rank) if shape[axis] == 1]
     if shape.count(1) > 1:
         suffixes.append(".squeeze()")
