@@ -19,7 +19,7 @@ demo: setup
 	"$(BIN)/shapebisect" reduce corpus/cases/huber-loss-float64-target/train.py --python "$(BIN)/python"
 
 test: setup
-	"$(BIN)/pytest" -n 2 -m "not corpus" $(ARGS)
+	"$(BIN)/pytest" -n 2 --dist worksteal -m "not corpus" $(ARGS)
 
 lint: setup
 	"$(BIN)/ruff" check . corpus/*.py

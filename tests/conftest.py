@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 import subprocess
 import sys
 from functools import cache
@@ -15,6 +16,8 @@ os.environ["SHAPEBISECT_DEBUG"] = "1"  # an error of the tool's own fails the te
 
 
 def pytest_configure(config):
+    # A shell starts a background job with SIGINT ignored, and the processes under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line(
         "markers", "corpus: slow, and a variation of a quicker test; `make corpus` runs it"
     )

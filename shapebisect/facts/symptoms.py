@@ -102,7 +102,7 @@ class Symptoms:
 
     @property
     def is_about_arguments(self) -> bool:
-        return self._says(r"argument|format string|must be Tensor|[Ee]xpected .* (but|to be)")
+        return self._says(r"argument|must be Tensor|[Ee]xpected .* (but|to be)")
 
     @property
     def view_failed(self) -> bool:

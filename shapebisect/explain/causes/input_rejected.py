@@ -21,4 +21,8 @@ def input_rejected(case: Case) -> Iterator[Diagnosis]:
     """
     if (blame := on_rejected_input(case)) is not None:
         found = search(case)
-        yield from searched(case, blame, found, list(what_the_variant_changes(case, found)))
+        # Nearly any op passes on some other size, so that says less than where it fails.
+        is_resized = found.change is not None and found.change.aspect in ("size", "rank")
+        yield from searched(
+            case, blame, found, [] if is_resized else list(what_the_variant_changes(case, found))
+        )

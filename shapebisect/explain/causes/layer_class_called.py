@@ -8,6 +8,7 @@ from shapebisect.explain.spots import Spot
 from shapebisect.model.report import Blame
 
 _LAYER_CLASS = re.compile(r"(torch\.)?nn\.[A-Z]\w+")
+_TAKES_NO_SIZE = re.compile(r"\w*(LU|Tanh|Sigmoid|Softmax|Softplus|Flatten)")
 _BLAME = Blame("user", "a class stands where a layer belongs")
 
 
@@ -54,6 +55,8 @@ def _classes_at_fault(case: Case, failing: Spot[ast.stmt]) -> Iterator[Spot[ast.
 
 def _is_given_a_tensor(kind: Spot[ast.Attribute], failing: Spot[ast.stmt]) -> bool:
     """It is built where tensors are computed, from something that is no literal."""
+    if not _TAKES_NO_SIZE.fullmatch(kind.callee):
+        return False
     call = next(kind.around(ast.Call)).node
     in_forward = kind.scope == failing.scope or getattr(kind.scope.node, "name", "") == "forward"
     is_built_there = getattr(kind.scope.node, "name", "") == "__init__"

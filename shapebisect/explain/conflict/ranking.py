@@ -68,7 +68,7 @@ class Ranking:
             lambda cure: self._distance(cure) > 0,
             self._is_whole_statement,
             _is_a_likely_typo,
-            lambda cure: cure.site.number is not None and cure.site.around.is_axis(cure.site.node),
+            self._takes_another_axis,
             self.agreement.meets_its_own_comment,
         )
 
@@ -145,7 +145,11 @@ class Ranking:
         return isinstance(site.node, ast.Constant) and call.args[0] is site.node
 
     def ends_an_overrun(self, cure: Cure) -> bool:
-        """A slice that asked a table for more rows than it has now gets them."""
+        """A slice that asked a module's table for more rows than it has now gets them."""
+        ran = (self.search.piece.cells.get(name) for name in cure.effect.facts)
+        scopes = (cell.term.scope for cell in ran if cell is not None)
+        if not any(scope and getattr(scope.function, "name", "") == "__init__" for scope in scopes):
+            return False
         before = self.baseline.marks
         return any(
             "overrun" in before.get(name, ()) and "overrun" not in now
@@ -202,6 +206,11 @@ class Ranking:
     def _distances(self) -> dict[ast.AST, int]:
         statement_of = self.search.piece.resolver.index.statement_of
         return {statement_of(node): at for at, node in reversed(list(enumerate(self.search.on_the_way)))}
+
+    def _takes_another_axis(self, cure: Cure) -> bool:
+        """Where an index is out of range, another axis mostly just holds other numbers."""
+        site = cure.site
+        return site.number is not None and site.around.is_axis(site.node) and site.conflict.aspect != "range"
 
     def _is_whole_statement(self, cure: Cure) -> bool:
         return isinstance(cure.site.parent, ast.Assign | ast.Return) and not cure.change.is_fitted
