@@ -93,14 +93,15 @@ def cases(options: Options) -> None:
         worst = max(steady, key=lambda timing: timing.ratio)
         paragraph(
             f"The Inductor and flaky cases aside, the worst is {worst.case.name},"
-            f" at {worst.ratio:.2f}x (target 4x)."
+            f" at {worst.ratio:.2f}x (target 3x)."
         )
 
 
 def large(options: Options) -> None:
     """Time on a long run and a large model
 
-    The target is 1.3x the floor, with one run of the script and every check passing.
+    The targets are 1.3x the floor for the model and 1.1x for the run, with one run of the script and every
+    check passing.
     """
     _timing_table("large", options)
 

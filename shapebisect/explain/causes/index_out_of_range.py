@@ -10,6 +10,7 @@ from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
 from shapebisect.explain.spots import Spot
 from shapebisect.explain.upstream import FURTHEST, item_of
 from shapebisect.explain.variants import passing
+from shapebisect.model.failure import Place
 from shapebisect.model.value import Value, is_inexact
 
 
@@ -38,7 +39,10 @@ def index_out_of_range(case: Case) -> Iterator[Diagnosis]:
     is_stray = bad < 0 or (strays == {bad} and bad > rows)
     edits = [it for it in accounts(case) if not is_stray or _is_at(it, source)] if inquiry.cures else []
     if edits:
-        yield replace(edits[0], says=f"{edits[0].says}. The indices reach {bad:,}", also=tuple(source))
+        reach = f"The indices reach {bad:,}"
+        if (case.failure.step or 0) > 1:
+            reach += f" at {case.at_step}, and later ones may go further"
+        yield replace(edits[0], says=f"{edits[0].says}. {reach}", also=tuple(source))
         yield from edits[1:]
     elif not is_stray and (setting := setting_of_size(case, rows, inquiry.resolver.bindings)):
         yield replace(_table_too_short(case, inquiry, setting, rows, bad), also=tuple(source))
@@ -85,7 +89,14 @@ def _source(case: Case, indices: Value, bad: int, valid: str) -> Iterator[Mentio
     elif is_computed and maker is not None:
         yield Mention(maker.place, f"{case.called(maker)} gives {bad:,}; {valid}")
     else:
-        yield Mention(place_of(entry), f"{case.name(entry, 'a tensor')} holds {bad:,}; {valid}")
+        at = place_of(entry) or _where_it_is_assigned(case, entry.label)
+        yield Mention(at, f"{case.name(entry, 'a tensor')} holds {bad:,}; {valid}")
+
+
+def _where_it_is_assigned(case: Case, name: str) -> Place | None:
+    """Late in a long run its ops are not recorded, and only the text says where a variable got its value."""
+    setters = [it for it in case.code.find(ast.Assign, name) if it.part(it.node.targets[0]).text == name]
+    return setters[0].place if name and len(setters) == 1 else None
 
 
 def _may_hold(value: Value, number: int) -> bool:
