@@ -16,7 +16,7 @@ $(STAMP): pyproject.toml
 	touch "$@"
 
 demo: setup
-	"$(BIN)/shapebisect" reduce corpus/cases/huber-loss-float64-target/train.py --python "$(BIN)/python"
+	"$(BIN)/shapebisect" reduce docs/examples/train.py --fix --python "$(BIN)/python"
 
 test: setup
 	"$(BIN)/pytest" -n 2 --dist worksteal -m "not corpus" $(ARGS)

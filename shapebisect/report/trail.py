@@ -27,7 +27,7 @@ def rows(trail: Trail, width: int) -> list[tuple[str, bool]]:
     place_width = max(cell_len(_place(step)) for step in steps)
 
     def drawn(step: TrailStep) -> Iterator[tuple[str, bool]]:
-        name, fact = _tail(one_line(step.name), name_width), one_line(step.fact)
+        name, fact = _tail(one_line(step.name), name_width), _head(one_line(step.fact), fact_width)
         cells = [_padded(name, name_width), _padded(fact, fact_width), _padded(_place(step), place_width)]
         row = "  ".join(cells)
         room = width - cell_len(row) - 2

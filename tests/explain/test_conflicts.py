@@ -426,3 +426,23 @@ def test_a_function_whose_result_is_unpacked_is_named_for_its_missing_return(lab
         values, spread = Policy().evaluate(torch.ones(3, 4))
     """).lines[0]
     assert first.edit.after.endswith("return values, spread")
+
+
+def test_a_stray_label_is_not_cured_by_taking_scores_for_labels(lab):
+    report = lab.reduce("""
+        x = torch.eye(6, 4)
+        labels = x.argmax(1)
+        labels[0] = 4
+        F.cross_entropy(nn.Linear(4, 4)(x), labels)
+    """)
+    assert "labels = x" not in [line.edit.after for line in report.proposals]
+
+
+def test_the_trail_of_a_reshape_follows_the_size_that_the_tensor_lacks(lab):
+    report = lab.reduce("""
+        PATCHES = 16
+        def by_heads(tokens):
+            return tokens.view(len(tokens), PATCHES, 3, 8)
+        by_heads(torch.ones(10, 25, 24))
+    """)
+    assert "PATCHES" in [step.name for step in (*report.trail.given, *report.trail.against)]

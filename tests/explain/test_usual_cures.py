@@ -275,6 +275,15 @@ CASES = {
         "def __init__(self):",
     ),
     "a path for a state dict": ('nn.Linear(3, 2).load_state_dict("best.pt")', 'torch.load("best.pt")'),
+    "a count of patches that a larger image outgrows": (
+        """
+        PATCHES, head = 4, nn.Linear(8, 1)
+        for count in torch.tensor([4, 4, 9]):
+            tokens = torch.ones(10, int(count), 24)
+            head(tokens.view(10, PATCHES, 3, 8)).sum().backward()
+        """,
+        "tokens.view(10, tokens.size(1), 3, 8)",
+    ),
     "layers in a list": ("nn.Sequential([nn.Linear(4, 8), nn.Tanh()])", "nn.Sequential(*["),
     "a reversed array": (
         """

@@ -14,6 +14,7 @@ from shapebisect.explain.conflict.search import Cure, Search
 from shapebisect.explain.conflict.slice import FAULT
 from shapebisect.explain.conflict.trail import Trails
 from shapebisect.facts.source import last_name
+from shapebisect.model.value import is_inexact
 
 Preference = Callable[[Cure], float]
 """More is better."""
@@ -92,6 +93,8 @@ class Ranking:
         if self._newly_marked(cure, "overrun") and not crops:
             return True
         operands = (cure.effect.facts.get(it, self.baseline.facts.get(it)) for it in self._operands)
+        if self.search.conflict.aspect == "range" and self._takes_the_indices_away(cure):
+            return True
         if any(0 in tensor.shape for fact in operands for tensor in tensors_in(fact)):
             return True
         was_a_size = (cure.site.number or 0) > 3 or cure.change.is_inferred
@@ -101,6 +104,12 @@ class Ranking:
             if was_a_size and len(old.shape) == len(new.shape) and new.shape.count(1) > old.shape.count(1):
                 return True
         return False
+
+    def _takes_the_indices_away(self, cure: Cure) -> bool:
+        """A loss takes floats for probabilities, and has no range to check."""
+        given = (tensors_in(cure.effect.facts.get(it, self.baseline.facts.get(it))) for it in self._operands)
+        dtypes = [tensor.dtype for tensors in given for tensor in tensors]
+        return self.search.conflict.is_of_classes and bool(dtypes) and all(map(is_inexact, dtypes))
 
     @cached_property
     def _operands(self) -> list[str]:
@@ -129,7 +138,9 @@ class Ranking:
     def keeps_what_has_worked(self, cure: Cure) -> bool:
         """For a line that has passed before. To ignore a size that has changed brings back the old data."""
         ignores_a_name = self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure)
-        return self._spares_earlier_steps(cure) and not ignores_a_name
+        # A size that was written into a reshape, or into a new tensor, may well give way to the tensor's own.
+        follows_a_tensor = isinstance(cure.site.parent, ast.Call) and not cure.change.is_bare_number
+        return self._spares_earlier_steps(cure) and (follows_a_tensor or not ignores_a_name)
 
     def picks_other_data(self, cure: Cure) -> bool:
         """It changes what a loop goes through, or only how many rows are drawn."""

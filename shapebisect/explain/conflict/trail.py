@@ -82,7 +82,18 @@ class Trails:
 
     def way_against(self, way: Sequence[str]) -> list[str]:
         others = [it for it in self.operands if not self._ends(way, it) and self._is_worth_showing(it)]
+        wanted = {new for probe in self.search.conflict.cures for _, new in probe.resizes}
+        numbers = [it for it in others if type(self.baseline.facts[it]) is int]
+        if numbers == others:  # of a reshape's sizes, the one that the tensor lacks
+            others = [
+                it for it in numbers if self.baseline.facts[it] in wanted - self._sizes_of(way)
+            ] or others
         return self.way_back(others[0], self._in_conflict) if others else []
+
+    def _sizes_of(self, way: Sequence[str]) -> set[int]:
+        return {
+            size for name in way[-1:] for it in tensors_in(self.baseline.facts.get(name)) for size in it.shape
+        }
 
     def _ends(self, way: Sequence[str], operand: str) -> bool:
         """A way may stop short of its operand, where a tuple hands the tensor on."""
