@@ -17,6 +17,7 @@ from shapebisect.model.graph import Graph, Op
 from shapebisect.model.outcome import Program
 from shapebisect.model.report import Variant
 from shapebisect.model.value import Shape, Value
+from shapebisect.model.variables import Names
 from shapebisect.reduce.trials import Trials
 
 T = TypeVar("T")
@@ -98,6 +99,13 @@ class Case:
     def raised_at(self) -> Place | None:
         """The user's innermost line in the traceback."""
         return self.failure.stack[0] if self.failure.stack else None
+
+    def names_at(self, depth: int = 0) -> Names:
+        """What the variables held in one of the user's frames at the failure. The innermost is 0."""
+        variables = self.trace.variables
+        if depth >= min(len(variables.stack), len(variables.frames)):
+            return {}
+        return {**variables.globals.get(variables.stack[depth].source_key, {}), **variables.frames[depth]}
 
     @property
     def raised_in_users_code(self) -> bool:

@@ -28,18 +28,14 @@ def arguments_crossed(case: Case) -> Iterator[Diagnosis]:
         x, mask = torch.ones(3, 5), torch.ones(3)
         attend(x, None, mask)
     """
-    variables = case.trace.variables
     if case.failure.kind != "exception" or case.in_backward:
         return
     # Two tensors may be crossed on purpose. Where they are not, a replay shows it.
-    for (inside, _), (outside, held) in itertools.pairwise(
-        zip(variables.stack, variables.frames, strict=False)
-    ):
+    for depth, (inside, outside) in enumerate(itertools.pairwise(case.trace.variables.stack), 1):
         statement, call = case.code.statement(inside), case.code.call(outside)
         if statement is None or call is None or not isinstance(statement.scope.node, ast.FunctionDef):
             continue
-        in_sight = {**variables.globals.get(outside.source_key, {}), **held}
-        yield from _crossed(case, call, positional_names(statement.scope.node), in_sight)
+        yield from _crossed(case, call, positional_names(statement.scope.node), case.names_at(depth))
 
 
 def _crossed(case: Case, call: Spot[ast.Call], parameters: list[str], held: Names) -> Iterator[Diagnosis]:

@@ -24,12 +24,12 @@ def arrays_conflict(case: Case) -> Iterator[Diagnosis]:
         table = np.ones((6, 11))
         torch.ones(3) + table.colums
     """
-    variables, statement = case.trace.variables, case.code.statement(case.raised_at)
-    if case.operands or statement is None or not variables.frames or not case.symptoms.is_about_sizes:
+    statement = case.code.statement(case.raised_at)
+    if case.operands or statement is None or not case.symptoms.is_about_sizes:
         return
     if case.raised_by_user or not (case.raised_in_users_code or case.traceback.last_package == "numpy"):
         return
-    held = {**variables.globals.get(statement.place.source_key, {}), **variables.frames[0]}
+    held = case.names_at()
     bindings, mentions = Bindings(case.code.index), []
     for name in dict.fromkeys(it.node.id for it in statement.find(ast.Name)):
         array = held.get(name)

@@ -25,13 +25,13 @@ def batch_misread(case: Case) -> Iterator[Diagnosis]:
         for batch in torch.rand(2, 4, 3):
             nn.Linear(5, 2)(batch)
     """
-    statement, frames = case.code.statement(case.raised_at), case.trace.variables.frames
-    if statement is None or not frames or conflict_in(case):
+    statement = case.code.statement(case.raised_at)
+    if statement is None or conflict_in(case):
         return
     if isinstance(statement.node, ast.For) and case.symptoms.unpacking_failed:
         yield from _without_enumerate(statement.part(statement.node))
         return
-    held = {**case.trace.variables.globals.get(statement.place.source_key, {}), **frames[0]}
+    held = case.names_at()
     read = {it.node.id for it in statement.find(ast.Name)}
     for loop in statement.around(ast.For):
         for name in (it for it in loop.part(loop.node.target).find(ast.Name) if it.node.id in read):

@@ -26,10 +26,10 @@ def model_output_misread(case: Case) -> Iterator[Diagnosis]:
         outputs = {"scores": torch.ones(3, 2)}
         F.cross_entropy(outputs, torch.tensor([0, 1, 0]))
     """
-    statement, variables = case.code.statement(case.raised_at), case.trace.variables
-    if statement is None or not variables.frames:
+    statement = case.code.statement(case.raised_at)
+    if statement is None:
         return
-    held = {**variables.globals.get(statement.place.source_key, {}), **variables.frames[0]}
+    held = case.names_at()
     for name in statement.find(ast.Name):
         value, setter = held.get(name.node.id), _setter(name)
         field = next((it for it in _FIELDS if isinstance(value, dict) and it in value), None)

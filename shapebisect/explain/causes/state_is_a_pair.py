@@ -21,10 +21,10 @@ def state_is_a_pair(case: Case) -> Iterator[Diagnosis]:
         out = nn.LSTM(3, 5)(torch.randn(4, 2, 3))
         out = out.detach()
     """
-    statement, variables = case.code.statement(case.raised_at), case.trace.variables
-    if statement is None or not variables.frames or case.symptoms.object_without_attribute != "tuple":
+    statement = case.code.statement(case.raised_at)
+    if statement is None or case.symptoms.object_without_attribute != "tuple":
         return
-    held = {**variables.globals.get(statement.place.source_key, {}), **variables.frames[0]}
+    held = case.names_at()
     calls = [op for op in case.graph.ops if op.role == "layer" and case.graph.short_title(op) == "LSTM"]
     states = [op.outputs[1:] for op in calls]
     for method in (it for it in statement.find(ast.Attribute) if it.node.attr in _KEEP_THE_SHAPE):
