@@ -46,7 +46,8 @@ def _line(line: Line) -> str:
         f'<span style="color:{colours.get(row[:1], "inherit")}">{escape(row)}</span>'
         for row in diffs.of_edit(line.edit)
     )
-    return f"{said}<p>An edit of {escape(str(line.edit.place))} ({line.evidence}):</p><pre>{rows}</pre>"
+    heading = f"<p>An edit of {escape(str(line.edit.place))} ({line.evidence}):</p>"
+    return f'{said}{heading}<pre style="margin-bottom: 1em">{rows}</pre>'
 
 
 def _trail(trail: Trail) -> str:

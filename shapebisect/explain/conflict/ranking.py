@@ -139,7 +139,9 @@ class Ranking:
         """For a line that has passed before. To ignore a size that has changed brings back the old data."""
         ignores_a_name = self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure)
         # A size that was written into a reshape, or into a new tensor, may well give way to the tensor's own.
-        follows_a_tensor = isinstance(cure.site.parent, ast.Call) and not cure.change.is_bare_number
+        follows_a_tensor = isinstance(cure.site.parent, ast.Call) and any(
+            re.search(r"\.size\(|\.shape\b|\blen\(", text) for _, text in cure.change.splices
+        )
         return self._spares_earlier_steps(cure) and (follows_a_tensor or not ignores_a_name)
 
     def picks_other_data(self, cure: Cure) -> bool:

@@ -37,6 +37,8 @@ def other_number(site: Site) -> Iterator[Change]:
             near |= {number - 1, number + 1, number * 2, number // 2, -number}
         for new in sorted({*targets, *near} - {number}):
             is_fitted = max(abs(new), abs(number)) >= LARGEST_AXIS or not _is_geometry(site)
+            if new < 0 < number and _is_a_named_size(site):
+                continue
             if new % 2 == 0 and _is_odd_kernel_without_a_stride(site) and not site.is_wide:
                 continue
             yield site.become(str(new), is_fitted=is_fitted)
@@ -76,6 +78,16 @@ def _is_geometry(site: Site) -> bool:
     if isinstance(parent, ast.Call):
         return re.search("(?i)conv|pool|pad|range|repeat|expand|chunk|split", last_name(parent)) is not None
     return isinstance(parent, ast.Slice) or (isinstance(parent, ast.Tuple) and site.number in (0, 1, -1))
+
+
+def _is_a_named_size(site: Site) -> bool:
+    """`PATCHES = -1` would pass in a reshape, and is no count of patches."""
+    holder = site.index.parent[site.parent] if isinstance(site.parent, ast.Tuple) else site.parent
+    if not isinstance(holder, ast.Assign):
+        return False
+    target = holder.targets[0]
+    is_a_shape = holder is not site.parent and not isinstance(target, ast.Tuple)
+    return not is_a_shape and not re.search("(?i)dim$|axis", ast.unparse(target))
 
 
 def _is_odd_kernel_without_a_stride(site: Site) -> bool:
