@@ -328,3 +328,17 @@ BERT = """
 def test_the_usual_cure_leads_with_transformers(lab, mistake, advice):
     first = lab.reduce(textwrap.dedent(BERT) + mistake).lines[0]
     assert advice in first.why + (first.edit.after if first.edit else "")
+
+
+def test_one_short_item_is_followed_to_the_slice_that_ran_past_the_end(lab):
+    first = lab.reduce("""
+        class Clips:
+            def __len__(self):
+                return 4
+            def __getitem__(self, at):
+                wave = torch.ones(7 if at == 2 else 30)
+                clip = wave[:10]
+                return clip * 2
+        next(iter(torch.utils.data.DataLoader(Clips(), batch_size=4)))
+    """).lines[0]
+    assert first.place.text == "clip = wave[:10]" and "dataset item 2" in first.why

@@ -4,11 +4,15 @@ from dataclasses import replace
 
 from shapebisect.explain.batches import odd_one_out
 from shapebisect.explain.case import Case
-from shapebisect.explain.diagnosis import Diagnosis, cause
+from shapebisect.explain.diagnosis import Diagnosis, Mention, cause
+from shapebisect.explain.upstream import feeding
 from shapebisect.explain.variants import passing
+from shapebisect.model.argument import Seq
 from shapebisect.model.edit import Edit
 from shapebisect.model.failure import Place
+from shapebisect.model.graph import Op
 from shapebisect.model.report import Blame
+from shapebisect.model.value import Value
 
 _PAD = "torch.nn.utils.rnn.pad_sequence"
 
@@ -38,6 +42,9 @@ def ragged_items(case: Case) -> Iterator[Diagnosis]:
     mostly_alike = shapes[usual] > len(case.operands) / 2
     others = f"most in its batch have {usual}" if mostly_alike else f"another in its batch has {usual}"
     odd = Diagnosis(fetching.item, f"dataset item {index} has shape {item.shape}; {others}", blame)
+    if mostly_alike and (cut := _slice_that_falls_short(case, item)):
+        says = f"{odd.says}: this slice runs past the end, and so gives less"
+        odd = replace(odd, at=cut.place, says=says, also=(Mention(fetching.item, "hands that item over"),))
     if case.fault is not None and not case.traceback.last_file.endswith("collate.py"):
         loader = Diagnosis(
             case.fault.place, f"this `collate_fn` joins items of shapes {usual} and {item.shape}", blame
@@ -51,6 +58,19 @@ def ragged_items(case: Case) -> Iterator[Diagnosis]:
     variant = passing(case, "size", "rank")
     for diagnosis in (odd, loader) if mostly_alike else (loader, odd):
         yield replace(diagnosis, passing=variant)
+
+
+def _slice_that_falls_short(case: Case, item: Value) -> Op | None:
+    """Of the first axis, among the ops that made an item."""
+    graph = case.graph
+    maker = graph.makers.get(item.id)
+    made = [item, *feeding(graph, maker)] if maker else []
+    for op in (graph.makers[it.id] for it in made if it.id in graph.makers):
+        index = op.args[1] if graph.short_title(op) == "indexing" and op.stack else None
+        stop = index.items[1] if isinstance(index, Seq) and index.kind == "slice" else None
+        if isinstance(stop, int) and (shape := graph.values[op.inputs[0]].shape) and stop > shape[0]:
+            return op
+    return None
 
 
 def _padding(case: Case, loader: Place | None) -> Edit | None:
