@@ -101,6 +101,9 @@ class Code:
     def calls(self, *names: str) -> list[Spot[ast.Call]]:
         return [call for name in names for call in self.find(ast.Call, name) if call.callee == name]
 
+    def assignments_to(self, name: str) -> list[Spot[ast.Assign]]:
+        return [it for it in self.find(ast.Assign, name) if it.part(it.node.targets[0]).text == name]
+
     def expression(self, place: Place | None) -> Spot[ast.expr] | None:
         """The expression that was running there."""
         node = self.index.node_at(place) if place else None

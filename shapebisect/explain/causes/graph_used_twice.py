@@ -81,7 +81,7 @@ def _list_never_emptied(case: Case, crossed: flow.Crossing) -> Iterator[tuple[Me
     name = joins.part(joins.node.args[0]).text
     appends = [it for it in case.code.calls("append") if it.receiver and it.receiver.text == name]
     loop = next(backward.around(ast.For), None) or next(backward.around(ast.While), None)
-    setters = [it for it in case.code.find(ast.Assign, name) if it.part(it.node.targets[0]).text == name]
+    setters = case.code.assignments_to(name)
     if not appends or not setters or (loop is not None and setters[0].node in ast.walk(loop.node)):
         return
     edit = None

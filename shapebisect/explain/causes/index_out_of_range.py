@@ -95,7 +95,7 @@ def _source(case: Case, indices: Value, bad: int, valid: str) -> Iterator[Mentio
 
 def _where_it_is_assigned(case: Case, name: str) -> Place | None:
     """Late in a long run its ops are not recorded, and only the text says where a variable got its value."""
-    setters = [it for it in case.code.find(ast.Assign, name) if it.part(it.node.targets[0]).text == name]
+    setters = case.code.assignments_to(name)
     return setters[0].place if name and len(setters) == 1 else None
 
 

@@ -40,10 +40,11 @@ def input_unlike_training(case: Case) -> Iterator[Diagnosis]:
     if before is None or before.batch is None or (before.shape or ())[1:] == (now.shape or ())[1:]:
         return
     assert now.batch is not None
-    if str(before.batch.loader) == str(now.batch.loader) and str(place_of(before)) == str(place_of(now)):
+    is_one_loader = str(before.batch.loader) == str(now.batch.loader)
+    if is_one_loader and str(place_of(before)) == str(place_of(now)):
         return  # one loader whose items vary, as sentences do
     says = f"this gives the model {now.shape}, and it has trained on {before.shape}, from {place_of(before)}"
-    at = place_of(now) if str(before.batch.loader) == str(now.batch.loader) else now.batch.loader
+    at = place_of(now) if is_one_loader else now.batch.loader
     made = Mention(now.batch.item, f"the item that is handed over here is {(now.shape or ())[1:]}")
     yield Diagnosis(at, says, inquiry.blame, also=(made,))
 

@@ -24,10 +24,8 @@ def layer_not_callable(case: Case) -> Iterator[Diagnosis]:
     if call is None or not (is_a_list or case.symptoms.uncallable_type == "tuple"):
         return
     name = call.part(call.node.func).text
-    for setter in case.code.find(ast.Assign, name):
+    for setter in (it for it in case.code.assignments_to(name) if _in_one_class(it, call)):
         value = setter.part(setter.node.value)
-        if setter.part(setter.node.targets[0]).text != name or not _in_one_class(setter, call):
-            continue
         if isinstance(value.node, ast.Tuple) and len(value.node.elts) == 1:
             edit = value.become(value.part(value.node.elts[0]).text, "the comma is dropped")
             says = f"the comma at the end makes `{name}` a tuple"

@@ -34,7 +34,7 @@ def method_not_called(case: Case) -> Iterator[Diagnosis]:
         return
     index = case.code.index
     failing = case.code.expression(case.raised_at) or statement
-    sources = [failing.node, *sources_of(failing.node, Bindings(index))]
+    sources = sources_of(failing.node, Bindings(index))
     for node in (it for source in sources if isinstance(source, ast.expr) for it in ast.walk(source)):
         if not isinstance(node, ast.Attribute) or node.attr not in _METHODS:
             continue

@@ -31,14 +31,16 @@ def model_output_misread(case: Case) -> Iterator[Diagnosis]:
         return
     held = case.names_at()
     for name in statement.find(ast.Name):
-        value, setter = held.get(name.node.id), _setter(name)
+        value = held.get(name.node.id)
         field = next((it for it in _FIELDS if isinstance(value, dict) and it in value), None)
         if field and case.symptoms.names_a_model_output and not _is_taken_apart(name):
             edit = name.become(f"{name.text}.{field}", f"its `{field}` is used")
             yield Diagnosis(
                 name.place, f"`{name.text}` is no tensor, and holds one as `{field}`", _BLAME, edit=edit
             )
-        elif case.symptoms.names_type("str") and setter is not None and _unpacks_an_output(case, setter):
+        elif (
+            case.symptoms.names_type("str") and (setter := _setter(name)) and _unpacks_an_output(case, setter)
+        ):
             call = setter.part(setter.node.value)
             says = f"unpacks the names of the output's fields, so `{name.text}` is a string"
             edit = call.with_keyword("return_dict", "False", "the model gives a tuple")

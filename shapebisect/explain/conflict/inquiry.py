@@ -63,7 +63,7 @@ def inquire(case: Case) -> Inquiry | None:
     search, cures = None, []
     with contextlib.suppress(OutOfTime):
         search = Search.begin(
-            piece, replace(case.failure, error=error, message=message), case.symptoms.numbers, case.trials
+            piece, replace(case.failure, error=error, message=message), case.symptoms, case.trials
         )
         cures = best_cures(search, _has_passed_before(case)) if search else []
     return Inquiry(resolver, blame, search, cures)
@@ -110,22 +110,27 @@ def best_cures(search: Search, has_passed_before: bool) -> list[Cure]:
     ranking = Ranking(search)
     found: list[Cure] = []
     for is_wide in (False, True):
-        found += [
-            it
-            for it in search.cures(is_wide)
-            if ranking.ends_an_overrun(it) or not _resizes_what_has_trained(it, search, has_passed_before)
-        ]
-        if has_passed_before or (search.piece.fault is not None and search.piece.fault.step > 1):
-            found = [it for it in found if not ranking.picks_other_data(it)]
-        if has_passed_before and search.conflict.aspect in ("size", None):
-            found = [it for it in found if ranking.keeps_what_has_worked(it)]
-        elif has_passed_before and search.conflict.aspect == "range":
-            found = [it for it in found if not _only_draws_other_indices(it, search)]
+        found += [it for it in search.cures(is_wide) if _agrees_with_the_past(it, ranking, has_passed_before)]
         ordered = ranking.best_first(found)
         gets_far = ordered and 2 * len(ordered[0].effect.runs) >= len(search.piece.later)
         if gets_far and not search.only_moves_the_error(ordered[0]):
             break
     return _few([it for it in ordered if len(it.effect.runs) >= len(ordered[0].effect.runs)])
+
+
+def _agrees_with_the_past(cure: Cure, ranking: Ranking, has_passed_before: bool) -> bool:
+    """What ran before the failure was probably right, and the data that came since is what it is."""
+    search = ranking.search
+    if _resizes_what_has_trained(cure, search, has_passed_before) and not ranking.ends_an_overrun(cure):
+        return False
+    is_a_later_step = search.piece.fault is not None and search.piece.fault.step > 1
+    if (has_passed_before or is_a_later_step) and ranking.picks_other_data(cure):
+        return False
+    if has_passed_before and search.conflict.aspect in ("size", None):
+        return ranking.keeps_what_has_worked(cure)
+    if has_passed_before and search.conflict.aspect == "range":
+        return not _only_draws_other_indices(cure, search)
+    return True
 
 
 def _only_draws_other_indices(cure: Cure, search: Search) -> bool:

@@ -84,18 +84,16 @@ class Ranking:
 
     def hides_the_failure(self, cure: Cure) -> bool:
         """It leaves a result unused, crosses two names that match, or makes sizes fit by ruining a tensor."""
-        is_number = cure.site.number is not None
-        if not is_number and self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure):
+        if cure.site.number is None and self._leaves_a_name_unread(cure):
             return True
         if self._newly_marked(cure, "scramble") or self.agreement.names_matched(cure) <= -2:
             return True
         crops = cure.change.adds_a_step and not cure.change.is_fitted
         if self._newly_marked(cure, "overrun") and not crops:
             return True
-        operands = (cure.effect.facts.get(it, self.baseline.facts.get(it)) for it in self._operands)
-        if self.search.conflict.aspect == "range" and self._takes_the_indices_away(cure):
-            return True
-        if any(0 in tensor.shape for fact in operands for tensor in tensors_in(fact)):
+        facts = (cure.effect.facts.get(it, self.baseline.facts.get(it)) for it in self._operands)
+        operands = [tensor for fact in facts for tensor in tensors_in(fact)]
+        if self._takes_the_indices_away(operands) or any(0 in tensor.shape for tensor in operands):
             return True
         was_a_size = (cure.site.number or 0) > 3 or cure.change.is_inferred
         for old, new in self._changed_tensors(cure):
@@ -105,11 +103,15 @@ class Ranking:
                 return True
         return False
 
-    def _takes_the_indices_away(self, cure: Cure) -> bool:
+    def _leaves_a_name_unread(self, cure: Cure) -> bool:
+        return self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure)
+
+    def _takes_the_indices_away(self, operands: Sequence[TensorFact]) -> bool:
         """A loss takes floats for probabilities, and has no range to check."""
-        given = (tensors_in(cure.effect.facts.get(it, self.baseline.facts.get(it))) for it in self._operands)
-        dtypes = [tensor.dtype for tensors in given for tensor in tensors]
-        return self.search.conflict.is_of_classes and bool(dtypes) and all(map(is_inexact, dtypes))
+        conflict = self.search.conflict
+        if conflict.aspect != "range" or not conflict.is_of_classes or not operands:
+            return False
+        return all(is_inexact(tensor.dtype) for tensor in operands)
 
     @cached_property
     def _operands(self) -> list[str]:
@@ -137,12 +139,11 @@ class Ranking:
 
     def keeps_what_has_worked(self, cure: Cure) -> bool:
         """For a line that has passed before. To ignore a size that has changed brings back the old data."""
-        ignores_a_name = self.agreement.names_orphaned(cure) > self.agreement.names_revived(cure)
         # A size that was written into a reshape, or into a new tensor, may well give way to the tensor's own.
         follows_a_tensor = isinstance(cure.site.parent, ast.Call) and any(
             re.search(r"\.size\(|\.shape\b|\blen\(", text) for _, text in cure.change.splices
         )
-        return self._spares_earlier_steps(cure) and (follows_a_tensor or not ignores_a_name)
+        return self._spares_earlier_steps(cure) and (follows_a_tensor or not self._leaves_a_name_unread(cure))
 
     def picks_other_data(self, cure: Cure) -> bool:
         """It changes what a loop goes through, or only how many rows are drawn."""

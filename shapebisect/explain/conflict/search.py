@@ -2,7 +2,7 @@
 
 import ast
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -56,12 +56,11 @@ class Search:
     """How many of the later statements ran once the failing op was given operands that it takes."""
 
     @staticmethod
-    def begin(piece: Slice, failure: Failure, stated: Iterable[int], trials: Trials) -> "Search | None":
+    def begin(piece: Slice, failure: Failure, symptoms: Symptoms, trials: Trials) -> "Search | None":
         """None unless the replay fails as the program did."""
         if FAULT not in piece.cells:
             return None
-        symptoms = Symptoms(failure.message)
-        probes = [it for it in probes_of(piece, stated) if it.overrides(piece)]
+        probes = [it for it in probes_of(piece, symptoms.numbers) if it.overrides(piece)]
         if not symptoms.is_about_dtypes and not piece.is_check:  # a cast may pass by changing the values
             probes = [it for it in probes if it.aspect != "dtype"]
         baseline, effects = replay(
@@ -77,7 +76,7 @@ class Search:
             else []
         )
         items = (it for fact in compared for it in (fact if isinstance(fact, tuple) else (fact,)))
-        numbers = {*stated, *(it for it in items if type(it) is int)}
+        numbers = {*symptoms.numbers, *(it for it in items if type(it) is int)}
         passed = tuple(probes[at] for at in effects)
         operands = piece.graph.tensors(piece.fault.inputs) if piece.fault else []
         conflict = Conflict(

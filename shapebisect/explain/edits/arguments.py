@@ -132,7 +132,7 @@ def other_sizes(site: Site) -> Iterator[Change]:
     wanted = {*(tensor.shape if tensor else ()), *(size for pair in site.conflict.pairs for size in pair)} - {
         1
     }
-    named = [text for text, value in site.around.numbers(call, site.cell.scope).items() if value in wanted]
+    named = site.names_for(wanted)
     named += [f"*{text}" for text in site.shapes_in_sight]
     for text in ("1", "-1", *named):
         splices = [(span_of(sizes[-1]).end, f", {text}"), *((span_of(it).start, f"{text}, ") for it in sizes)]

@@ -32,9 +32,7 @@ def _cuts(site: Site, table: Shape, wanted: Shape) -> list[str]:
     if len(differing) != 1:
         return []
     ((has, needs),) = differing
-    names = [
-        text for text, value in site.around.numbers(site.node, site.cell.scope).items() if value == needs
-    ]
+    names = site.names_for([needs])
     if has < needs + 2 or not names:
         return []
     cuts = [f":{names[0]}" if size == has != want else ":" for size, want in zip(table, wanted, strict=True)]
@@ -54,8 +52,7 @@ def context_cropped(site: Site) -> Iterator[Change]:
         return
     if last_name(site.parent or node) == "cat" or isinstance(site.parent, ast.List | ast.Tuple):
         return
-    names = [text for text, value in site.around.numbers(node, site.cell.scope).items() if value == rows]
-    limit = next((it for it in names if _A_LIMIT.search(it)), str(rows))
+    limit = next((it for it in site.names_for([rows]) if _A_LIMIT.search(it)), str(rows))
     yield replace(site.followed_by(f"[:, -{limit}:]"), is_customary=True)
 
 

@@ -50,7 +50,7 @@ def batch_axis_kept(site: Site) -> Iterator[Change]:
     if not isinstance(call, ast.Call) or last_name(call) != "squeeze" or call.args or call.keywords:
         return
     tensor = site.tensor_of(call.func.value) if isinstance(call.func, ast.Attribute) else None
-    if tensor is None or not isinstance(call.func, ast.Attribute) or tensor.shape[:1] != (1,):
+    if tensor is None or tensor.shape[:1] != (1,):
         return
     ones = tuple(axis for axis, size in enumerate(tensor.shape) if axis and size == 1)
     if ones:
@@ -81,7 +81,7 @@ def expanded_to_the_batch(site: Site) -> Iterator[Change]:
     if not isinstance(site.node, ast.Name | ast.Attribute) or site.parent is None:
         return
     rows = {shape[0] for shape in shapes if len(shape) == len(tensor.shape)} - {1}
-    named = [text for text, value in site.around.numbers(site.node, site.cell.scope).items() if value in rows]
+    named = site.names_for(rows)
     alike = [it for it in ast.iter_child_nodes(site.parent) if ast.dump(it) == ast.dump(site.node)]
     for text in sorted(named, key=lambda it: not it.endswith((".size(0)", ".shape[0]")))[:1]:
         suffix = f".expand({text}{', -1' * (len(tensor.shape) - 1)})"
@@ -152,9 +152,8 @@ def size_made_constant(site: Site) -> Iterator[Change]:
         return
     sizes = {size for it in tensors_in(site.facts.get(call)) for size in it.shape}
     wanted = {new for size in sizes for new in site.conflict.targets(size)}
-    named = {value: text for text, value in reversed(site.around.numbers(call, site.cell.scope).items())}
     for size in sorted(wanted):
-        text = f"{keyword}={named.get(size, size)}"
+        text = f"{keyword}={next(iter(site.names_for([size])), size)}"
         yield replace(site.spliced(f"`{text}`", appended(site, call, text)), is_customary=True)
 
 

@@ -11,6 +11,8 @@ from shapebisect.explain.edits.arguments import without
 from shapebisect.explain.edits.site import Change, Site
 from shapebisect.facts.source import span_of
 
+_TAKES_EVERYTHING = re.compile(r"\[(:|\.\.\.|, ?)+\]$")
+
 
 def other_index(site: Site) -> Iterator[Change]:
     node = site.node
@@ -27,11 +29,10 @@ def other_index(site: Site) -> Iterator[Change]:
         splices += [(span_of(part), text) for text in _others(site, part)]
     splices += [(span_of(last).end, ", None") for last in parts[-1:]]
     for splice in splices:
-        if re.search(
-            r"\[(:|\.\.\.|, ?)+\]$", site.index.text_with(node, [splice])
-        ):  # it would take everything
+        text = site.index.text_with(node, [splice])
+        if _TAKES_EVERYTHING.search(text):
             continue
-        change = site.spliced(f"`{site.index.text_with(node, [splice])}`", splice)
+        change = site.spliced(f"`{text}`", splice)
         # One row of a batch fits nearly anything.
         takes_one_row = splice[0] == span_of(parts[0]) and splice[1] in ("0", "-1")
         yield replace(change, is_fitted=takes_one_row)

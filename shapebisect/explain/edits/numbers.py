@@ -145,13 +145,13 @@ def other_arithmetic(site: Site) -> Iterator[Change]:
     between = span_of(node.left).end.to(span_of(node.right).start)
     was = site.index.text_at(site.index.key_of(node), between)
     written = was.strip("() \n\\")
-    for sign in _OTHER_OPERATORS.get(type(node.op), ()):
+    signs = list(_OTHER_OPERATORS.get(type(node.op), ()))
+    if on_numbers and written in ("*", "**") and site.index.text_of(node.right) == "2":
+        signs.append("**" if written == "*" else "*")
+    for sign in signs:
         is_product = "@" in (sign, written)
         if on_numbers != is_product or written == "/":
             yield site.spliced(f"`{sign}` in place of `{written}`", (between, was.replace(written, sign)))
-    if on_numbers and written in ("*", "**") and site.index.text_of(node.right) == "2":
-        sign = "**" if written == "*" else "*"
-        yield site.spliced(f"`{sign}` in place of `{written}`", (between, was.replace(written, sign)))
     if on_numbers:
         yield from (site.become(site.index.text_of(side)) for side in (node.left, node.right))
 

@@ -1,7 +1,7 @@
 """An expression of the user's that an edit may change, and such an edit."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -117,6 +117,11 @@ class Site:
         values = self.around.names(self.node, self.cell.scope).items()
         lists = ((text, it) for text, it in values if text.isidentifier() and isinstance(it, tuple | list))
         return [text for text, it in lists if it and all(type(size) is int for size in it)]
+
+    def names_for(self, sizes: Collection[int]) -> list[str]:
+        """The program's own texts for any of these numbers."""
+        numbers = self.around.numbers(self.node, self.cell.scope)
+        return [text for text, value in numbers.items() if value in sizes]
 
     def become(self, text: str, does: str = "", **traits: bool) -> Change:
         does = does or f"`{text}` in place of `{self.text}`"
